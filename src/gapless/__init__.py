@@ -1,0 +1,35 @@
+"""Fill the gaps in scientific data, smooth its noise, and know how far to trust each value."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
+
+if TYPE_CHECKING:
+    from gapless.api.regem import RegemResult, regem
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "EmptyColumnWarning",
+    "InputError",
+    "RegemResult",
+    "regem",
+]
+
+# Numba takes longer to import than NumPy, so a name's module loads when the name is first used.
+_MODULES = {
+    "RegemResult": "regem",
+    "regem": "regem",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'gapless' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"gapless.api.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

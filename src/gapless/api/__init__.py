@@ -1,0 +1,1 @@
+"""The public functions: they check their input once and hand plain arrays down."""

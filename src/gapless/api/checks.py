@@ -1,0 +1,91 @@
+"""Turns what callers pass into float arrays and plain numbers, or says what is wrong with it."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapless.errors import InputError
+from gapless.numerics.arrays import Floats
+
+Word = TypeVar("Word", bound=str)
+
+# A job smaller than this is not worth asking the system about.
+_SMALL_JOB = 2**28
+
+
+def floats(name: str, data: Any) -> Floats:
+    """C-contiguous float64 with NaN for each gap. Never write to it: it may be the caller's."""
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    try:
+        array = np.asanyarray(data)
+        if array.dtype.kind == "O" and hasattr(data, "iloc"):  # pandas marks gaps with NA.
+            array = data.to_numpy(dtype=object, na_value=np.nan)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {_describe(array.dtype)}")
+        if np.ma.isMaskedArray(array):
+            array = np.ma.filled(array.astype(np.float64), np.nan)
+        values = np.require(array, np.float64, ["C", "A", "W", "E"])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of real numbers, but {error}") from None
+    if (infinite := np.isinf(values)).any():
+        place = ", ".join(map(str, np.argwhere(infinite)[0]))
+        raise InputError(f"{name}[{place}] is infinite. Mark a gap with NaN.")
+    return values
+
+
+def _describe(dtype: np.dtype[Any]) -> str:
+    kinds = {"c": "complex numbers", "M": "dates", "m": "durations", "U": "text", "S": "text"}
+    return kinds.get(dtype.kind, str(dtype))
+
+
+def like(data: Any, values: Floats) -> NDArray[Any]:
+    """The values in the data's own precision, if that is float32 or float16."""
+    dtype = getattr(data, "dtype", None)
+    narrow = isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8
+    return values.astype(dtype) if narrow else values
+
+
+def number(name: str, value: Any, accepts: str, holds: Callable[[float], bool]) -> float:
+    """One finite number for which `holds` is true; `accepts` says that in words."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bool) or not (
+        isinstance(value, numbers.Real) and math.isfinite(value) and holds(float(value))
+    ):
+        raise InputError(f"{name} must be {accepts}, not {_show(value)}.")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    """A whole number, which may come as a float, as it does from MATLAB."""
+    accepts = f"a whole number from {least} " + ("up" if most == math.inf else f"to {most}")
+    return int(number(name, value, accepts, lambda x: x.is_integer() and least <= x <= most))
+
+
+def choice(name: str, value: Any, choices: Sequence[Word]) -> Word:
+    """One of the choices, in any letter case."""
+    for word in choices:
+        if isinstance(value, str) and value.lower() == word:
+            return word
+    raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {_show(value)}.")
+
+
+def _show(value: Any) -> str:
+    return repr(value.tolist() if isinstance(value, np.generic | np.ndarray) else value)[:80]
+
+
+def fits_in_memory(job: str, size: float) -> None:
+    """Refuse a job of this many bytes now, before the system kills it half way."""
+    if size > _SMALL_JOB:
+        import psutil
+
+        if size > (free := psutil.virtual_memory().available):
+            raise InputError(
+                f"{job} needs about {size / 2**30:,.1f} GiB of memory, "
+                f"and {free / 2**30:,.1f} GiB are free."
+            )

@@ -1,0 +1,65 @@
+"""Shows a run of regularized EM on standard error, as it goes."""
+
+import sys
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from gapless.methods.regem.em import Iteration
+
+
+class Display:
+    """A progress bar, in a terminal, and optionally a line of a table for each iteration."""
+
+    def __init__(self, most_iterations: int, table: bool) -> None:
+        self._console = Console(file=sys.stderr, highlight=False, markup=False)
+        self._bar = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            disable=not self._console.is_terminal,
+        )
+        self._most, self._table = most_iterations, table
+        self._history: list[Iteration] = []
+        self._task = self._bar.add_task(self._title(), total=1)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def advance(self, share: float) -> None:
+        self._bar.advance(self._task, share)
+
+    def record(self, iteration: Iteration) -> None:
+        if self._table:
+            self._print(iteration)
+        self._history.append(iteration)
+        self._bar.update(self._task, completed=0, description=self._title())
+
+    def _title(self) -> str:
+        title = f"Iteration {min(len(self._history) + 1, self._most)} of at most {self._most}"
+        if len(self._history) > 1:
+            title += f", last change {self._history[-1].relative_change:.2g}"
+        return title
+
+    def _print(self, iteration: Iteration) -> None:
+        columns = {
+            "iteration": f"{len(self._history) + 1}",
+            "mean peff": f"{iteration.peff:.2f}",
+            "change": f"{iteration.change:.3e}",
+            "relative": f"{iteration.relative_change:.3e}",
+        }
+        if iteration.error is not None:
+            columns["rms error"] = f"{iteration.error:.4f}"
+        if not self._history:
+            self._console.print("".join(f"{name:>11}" for name in columns))
+        elif iteration.remedy != self._history[-1].remedy:
+            self._console.print(f"  The fill was cycling: {iteration.remedy}.")
+        self._console.print("".join(f"{text:>11}" for text in columns.values()))

@@ -1,0 +1,40 @@
+"""The `gapless` command. Subcommands import the numerics only when they run, so help is quick."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+import gapless
+from gapless.cli.fill import fill
+
+
+@click.group(
+    commands=[fill],
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        # So that MATLAB's spellings work too: --Kcv, --relvar_res.
+        "token_normalize_func": lambda token: token.lower().replace("_", "-"),
+    },
+)
+@click.version_option(gapless.__version__, prog_name="gapless")
+def cli() -> None:
+    """Fill the gaps in scientific data, smooth its noise, and say how far to trust each value."""
+
+
+def main() -> NoReturn:
+    """Exits with 0 on success, 1 for bad input, 2 for bad usage and 130 when interrupted."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
+    try:
+        sys.exit(cli.main(prog_name="gapless", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("Interrupted. Nothing was written.", err=True)
+        os._exit(130)  # A normal exit would wait for a thread that is deep in LAPACK.
+    except (gapless.InputError, OSError, MemoryError) as error:
+        click.echo(f"Error: {getattr(error, 'strerror', None) or error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,13 @@
+"""The errors and warnings that gapless raises."""
+
+
+class InputError(ValueError):
+    """The data, a file or an option cannot be used. The message names the cause."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The iterations ran out before the filled values settled."""
+
+
+class EmptyColumnWarning(UserWarning):
+    """A column has no value at all, so it stays empty."""

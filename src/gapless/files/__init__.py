@@ -1,0 +1,1 @@
+"""From a path to numbers and labels, and back."""

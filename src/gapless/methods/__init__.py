@@ -1,0 +1,1 @@
+"""The statistics, on float arrays in which NaN marks a gap."""

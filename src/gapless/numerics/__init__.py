@@ -1,0 +1,1 @@
+"""Speed: compiled kernels, small factorizations and the thread pool. No statistics."""

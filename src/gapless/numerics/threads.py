@@ -1,0 +1,157 @@
+"""The one thread pool, and how it shares the cores with BLAS.
+
+Numba's own parallel runtimes break under `fork` and inside other libraries' threads, so kernels
+are serial and this pool runs them. The calling thread only waits, which lets Ctrl-C through.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from gapless.numerics.arrays import Floats
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Handing a task to a thread takes about 50 µs, so shorter tasks than this lose more than they gain.
+SHORTEST_TASK = 3e-4
+# Ctrl-C and the progress bar wait for a task to end.
+LONGEST_TASK = 0.05
+# Several tasks a thread even out the errors of a cost estimate.
+TASKS_PER_THREAD = 4
+
+_local = threading.local()
+
+
+def count() -> int:
+    """Threads to use: GAPLESS_NUM_THREADS, else OMP_NUM_THREADS, else the cores we may run on."""
+    for name in ("GAPLESS_NUM_THREADS", "OMP_NUM_THREADS"):
+        if (setting := os.environ.get(name, "")).isdecimal():
+            return max(int(setting), 1)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _task_count(seconds: float) -> int:
+    if seconds < 2 * SHORTEST_TASK:
+        return 1
+    threads = count()
+    tasks = min(seconds / SHORTEST_TASK, max(TASKS_PER_THREAD * threads, seconds / LONGEST_TASK))
+    return int(tasks) if tasks < threads else int(tasks) // threads * threads
+
+
+def split(length: int, seconds: float) -> list[slice]:
+    """Cut a range whose items cost the same, and take about this long in all, into tasks."""
+    tasks = max(min(_task_count(seconds), length), 1)
+    return [slice(length * i // tasks, length * (i + 1) // tasks) for i in range(tasks)]
+
+
+def split_unevenly(seconds: Floats, at_least: int = 1) -> list[slice]:
+    """Cut a range whose items each take about these times into tasks of similar length."""
+    tasks = max(_task_count(float(seconds.sum())), at_least)
+    if tasks == 1 or len(seconds) < 2:
+        return [slice(0, len(seconds))]
+    middles = np.cumsum(seconds) - seconds / 2
+    cuts = np.searchsorted(middles, np.arange(1, tasks) * (seconds.sum() / tasks))
+    edges = sorted({0, *cuts.tolist(), len(seconds)})
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def imap(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    """The results in the tasks' order, of which only a few exist at any time."""
+    threads = count() if len(tasks) > 1 and not hasattr(_local, "in_pool") else 1
+    if threads == 1:
+        yield from map(function, tasks)
+        return
+    pending: deque[Future[R]] = deque()
+    with serial_blas():
+        try:
+            for task in tasks:
+                pending.append(_pool(threads).submit(function, task))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def each(function: Callable[[T], object], tasks: Sequence[T]) -> None:
+    """Run tasks that write their own results."""
+    deque(imap(function, tasks), maxlen=0)
+
+
+def long_blas_call(function: Callable[[], R]) -> R:
+    """Run one long LAPACK call on BLAS's own threads, without holding up Ctrl-C."""
+    if hasattr(_local, "in_pool"):
+        return function()
+    with _blas_hold.changed(-1 if _blas_hold.holders else 0):
+        return _pool(count()).submit(function).result()
+
+
+def serial_blas() -> contextlib.AbstractContextManager[None]:
+    """Hold BLAS to one thread.
+
+    Its idle threads spin for some milliseconds after each call, so a method that alternates
+    between BLAS and the pool should hold it throughout.
+    """
+    return _blas_hold.changed(+1)
+
+
+class _BlasHold:
+    """BLAS's thread count is global, so the first holder sets it and the last one restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+
+    @contextlib.contextmanager
+    def changed(self, by: int) -> Iterator[None]:
+        self._add(by)
+        try:
+            yield
+        finally:
+            self._add(-by)
+
+    def _add(self, holders: int) -> None:
+        with self.lock:
+            self.holders += holders
+            if self.holders > 0 and self.limit is None:
+                self.limit = _blas().limit(limits=1)
+            elif self.holders <= 0 and self.limit is not None:
+                self.limit.restore_original_limits()
+                self.limit = None
+
+
+_blas_hold = _BlasHold()
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "gapless", lambda: setattr(_local, "in_pool", True))
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _blas_hold.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,25 @@
+"""Runs the command line in this process."""
+
+import contextlib
+import io
+import signal
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from gapless.cli.main import main
+
+
+def gapless_command(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.object(sys, "argv", ["gapless", *map(str, arguments)]),
+        mock.patch.object(signal, "signal"),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as exit_,
+    ):
+        main()
+    return SimpleNamespace(code=exit_.value.code or 0, out=out.getvalue(), err=err.getvalue())

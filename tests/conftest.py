@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The same examples on every run, and no deadline, since a first call compiles.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,37 @@
+"""Seeded data for the tests and the benchmarks."""
+
+import numpy as np
+
+
+def factor_data(rng, n, p, noise=0.25):
+    """20 factors of falling strength, plus noise that holds this share of the variance."""
+    loadings = rng.normal(size=(20, p)) / np.sqrt(np.arange(1, 21))[:, None]
+    loadings *= np.sqrt((1 - noise) / (loadings**2).sum(axis=0))
+    return rng.normal(size=(n, 20)) @ loadings + np.sqrt(noise) * rng.normal(size=(n, p))
+
+
+def smooth_field(rng, n, p, noise=1e-3):
+    """Curves so smooth that the lower bound on the ridge parameter binds."""
+    place, centres = np.linspace(0, 1, p), np.linspace(0, 1, 25)
+    bumps = np.exp(-0.5 * ((place - centres[:, None]) / 0.08) ** 2)
+    return rng.normal(size=(n, 25)) @ bumps + np.sqrt(noise) * rng.normal(size=(n, p))
+
+
+def scattered(rng, data, share):
+    """Hide this share of the cells, but leave every column two values."""
+    gaps = rng.random(data.shape) < share
+    for column in np.flatnonzero((~gaps).sum(axis=0) < 2):
+        gaps[rng.permutation(len(data))[:2], column] = False
+    return np.where(gaps, np.nan, data)
+
+
+def staircase(data, patterns):
+    """Half of the variables start late, in equal steps, as in a reconstruction."""
+    (n, p), gappy = data.shape, data.copy()
+    for step in range(1, patterns):
+        gappy[: n * (patterns - step) // patterns, p - p * step // (2 * (patterns - 1)) :] = np.nan
+    return gappy
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
