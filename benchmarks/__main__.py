@@ -6,11 +6,11 @@ import platform
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import regem
+from benchmarks import kernel, regem
 from benchmarks.measure import SHARED, print_table
 from gapless.numerics import simd, threads
 
-TABLES = regem.TABLES
+TABLES = regem.TABLES | kernel.TABLES
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"from {', '.join(TABLES)}")

@@ -1,12 +1,17 @@
 """RegEM beside the plain form: NumPy, with LAPACK's `eigh` for each pattern, on all cores."""
 
 import functools
+import re
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
 import gapless
 from benchmarks.measure import SHARED, Target, peak_bytes, seconds, timed
+from gapless.files import table
 from tests import plain_regem
+from tests.command import gapless_command
 from tests.synthetic import factor_data, scattered, staircase
 
 ITERATIONS = 5
@@ -122,7 +127,51 @@ def growth(wanted):
             }
 
 
+def near_peak(wanted):
+    """The arithmetic that the resolvent form needs at 8 nodes, as a share of `dgemm`'s rate."""
+    square = np.random.default_rng(0).random((2000, 2000))
+    peak = 2 * 2000**3 / timed(lambda: square @ square)[0]
+    for name in filter(wanted, ("long", "large", "heavy")):
+        X = WORKLOADS[name][0]()
+        (n, p), m = X.shape, np.isnan(X).sum(axis=1).astype(float)
+        flops = 8 * np.sum(m**3 + 2 * m * (p + m)) + 8 * p**3 + 3 * n * p**2
+        first, all_five = (
+            timed(functools.partial(gapless.regem, X, maxit=count, stagtol=0))[0]
+            for count in (1, ITERATIONS)
+        )
+        time, eigh = (
+            (all_five - first) / (ITERATIONS - 1),
+            timed(functools.partial(np.linalg.eigh, np.cov(square[:p])))[0],
+        )
+        yield {
+            "workload": name,
+            "a later iteration": seconds(time),
+            "of that, one eigh": f"{eigh / time:.0%}",
+            "the rest": f"{flops / (time - eigh) / 1e9:.0f} GFLOP/s",
+            "share of dgemm's rate": f"{flops / (time - eigh) / peak:.0%} of {peak / 1e9:.0f}",
+        }
+
+
+def command_line(wanted):
+    """From reading the file to both outputs on disk, without Python's start."""
+    if wanted("stations") and (path := SHARED / "files" / "pm25_missing.txt").exists():
+        X = table.read(path, table.Reading()).values
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = "fill", path, "--method", "regem", "-o", Path(folder) / "out.csv", "--force"
+            time, run = timed(lambda: gapless_command(*arguments))
+        count = int(re.search(r"in (\d+) iterations", run.out)[1])
+        plain = timed(lambda: plain_regem.regem(X, count), least=1)[0]
+        yield {
+            "workload": f"stations, {len(X)} × {X.shape[1]}, {count} iterations",
+            "gapless fill": seconds(time),
+            "plain form, in memory": seconds(plain),
+            "ratio": Target(plain / time, at_least=10),
+        }
+
+
 TABLES = {
     "regem": ("RegEM against the plain form, 5 iterations", against_plain),
+    "regem-peak": ("How near RegEM comes to the machine's peak", near_peak),
+    "regem-command": ("RegEM from the command line", command_line),
     "regem-growth": ("How RegEM's time grows, 10 % scattered gaps", growth),
 }

@@ -35,3 +35,13 @@ def staircase(data, patterns):
 
 def rms(values):
     return np.sqrt(np.mean(np.square(values)))
+
+
+def peaks(side):
+    """MATLAB's example surface, on [−3, 3]²."""
+    x, y = np.meshgrid(*[np.linspace(-3, 3, side)] * 2)
+    return (
+        3 * (1 - x) ** 2 * np.exp(-(x**2) - (y + 1) ** 2)
+        - 10 * (x / 5 - x**3 - y**5) * np.exp(-(x**2) - y**2)
+        - np.exp(-((x + 1) ** 2) - y**2) / 3
+    )

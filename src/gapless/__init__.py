@@ -6,21 +6,31 @@ from typing import TYPE_CHECKING, Any
 from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
 
 if TYPE_CHECKING:
+    from gapless.api.ksrmv import KsrmvResult, ksrmv
     from gapless.api.regem import RegemResult, regem
+    from gapless.api.smooth import SmoothResult, smooth
 
 __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "EmptyColumnWarning",
     "InputError",
+    "KsrmvResult",
     "RegemResult",
+    "SmoothResult",
+    "ksrmv",
     "regem",
+    "smooth",
 ]
 
 # Numba takes longer to import than NumPy, so a name's module loads when the name is first used.
 _MODULES = {
     "RegemResult": "regem",
     "regem": "regem",
+    "KsrmvResult": "ksrmv",
+    "ksrmv": "ksrmv",
+    "SmoothResult": "smooth",
+    "smooth": "smooth",
 }
 
 

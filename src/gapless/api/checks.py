@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapless.errors import InputError
-from gapless.numerics.arrays import Floats
+from gapless.numerics import threads
+from gapless.numerics.arrays import Bools, Floats
 
 Word = TypeVar("Word", bound=str)
 
@@ -19,6 +20,35 @@ _SMALL_JOB = 2**28
 
 def floats(name: str, data: Any) -> Floats:
     """C-contiguous float64 with NaN for each gap. Never write to it: it may be the caller's."""
+    values = _converted(name, data)
+    flat = values.reshape(-1)
+    _refuse_infinity(name, values, lambda part: flat[part], len(flat))
+    return values
+
+
+def transposed(name: str, data: Any) -> Floats:
+    """`floats(name, data).T.copy()`, for a matrix, in one pass on all threads."""
+    values = _converted(name, data)
+    turned = np.empty(values.shape[::-1])
+
+    def copy(rows: slice) -> Floats:
+        turned[:, rows] = values[rows].T
+        return turned[:, rows]
+
+    _refuse_infinity(name, values, copy, len(values))
+    return turned
+
+
+def _refuse_infinity(
+    name: str, values: Floats, part: Callable[[slice], Floats], length: int
+) -> None:
+    tasks = threads.split(length, values.size * 6e-10)
+    if any(list(threads.imap(lambda rows: np.isinf(part(rows)).any(), tasks))):
+        place = ", ".join(map(str, np.argwhere(np.isinf(values))[0]))
+        raise InputError(f"{name}[{place}] is infinite. Mark a gap with NaN.")
+
+
+def _converted(name: str, data: Any) -> Floats:
     if hasattr(data, "toarray"):
         data = data.toarray()
     try:
@@ -29,13 +59,20 @@ def floats(name: str, data: Any) -> Floats:
             raise TypeError(f"it holds {_describe(array.dtype)}")
         if np.ma.isMaskedArray(array):
             array = np.ma.filled(array.astype(np.float64), np.nan)
-        values = np.require(array, np.float64, ["C", "A", "W", "E"])
+        return np.require(array, np.float64, ["C", "A", "W", "E"])
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers, but {error}") from None
-    if (infinite := np.isinf(values)).any():
-        place = ", ".join(map(str, np.argwhere(infinite)[0]))
-        raise InputError(f"{name}[{place}] is infinite. Mark a gap with NaN.")
-    return values
+
+
+def complete_columns(*arrays: Floats) -> Bools | None:
+    """Which columns of these matrices have no NaN in any of them; None if all do."""
+    if not any(array.size and math.isnan(array.min()) for array in arrays):
+        return None
+    return ~np.any([np.isnan(array).any(axis=0) for array in arrays], axis=0)
+
+
+def tolerance(value: Any) -> float:
+    return number("tol", value, "a number from 1e-10 to 0.1", lambda x: 1e-10 <= x <= 0.1)
 
 
 def _describe(dtype: np.dtype[Any]) -> str:

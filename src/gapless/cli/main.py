@@ -9,10 +9,11 @@ import click
 
 import gapless
 from gapless.cli.fill import fill
+from gapless.cli.smooth import smooth
 
 
 @click.group(
-    commands=[fill],
+    commands=[fill, smooth],
     context_settings={
         "help_option_names": ["-h", "--help"],
         # So that MATLAB's spellings work too: --Kcv, --relvar_res.

@@ -76,9 +76,9 @@ def describe(path: Path, table: Table) -> list[str]:
     """What was read, and what was detected."""
     from gapless.files.delimited import DELIMITERS
 
-    found = [DELIMITERS[table.grid.delimiter]] * (len(table.names) + len(table.other_names) > 1)
+    found = [DELIMITERS[table.grid.delimiter]] * (len(table.all_names) > 1)
     found += ["decimal commas"] * (table.decimal == ",")
-    found.append("a header" if table.header else "no header")
+    found.append("no header" if table.header is None else "a header")
     size = f"{counted(len(table.values), 'record')} of {counted(len(table.names), 'variable')}"
     lines = [f"Read {path}: {size} ({', '.join(found)})."]
     if table.other_rows:

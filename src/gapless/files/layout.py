@@ -88,7 +88,7 @@ def notes(
     """Which rows under the header are no records: units, comments, totals and footnotes."""
     note = ~has_number & unlike_record
     note |= [cell.startswith("# ") or bool(_SUMMARY_ROW.fullmatch(cell)) for cell in first_cells]
-    last = int(np.flatnonzero(has_number)[-1])
+    last = int(np.flatnonzero(has_number).max(initial=0))
     note[last:] |= np.maximum.accumulate(blank[last:])  # What follows a blank row is a footnote.
     return note | blank
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,8 @@ class Reading:
     header: bool | None = None
     missing: Sequence[str] = ()
     trust_values: bool = False
-    columns: Sequence[str] = ()
+    columns: Sequence[str] = ()  # the measured ones
+    coordinates: Sequence[str] = ()  # further ones, which count as measured if they hold numbers
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Table:
     values: Floats  # NaN for gaps, and for entries that are kept as typed
     as_typed: Bools  # entries such as "<0.5": neither a number nor a gap
     names: list[str]
-    other_names: list[str]  # the columns that pass through
+    all_names: list[str]
     other_rows: int  # titles, units, notes and empty rows, which pass through
-    header: bool
+    header: int | None  # its row of the grid
     decimal: numbers.Mark
     grid: Grid
     rows: Ints  # each record's row of the grid
@@ -54,14 +55,80 @@ class Table:
     def gaps(self) -> Bools:
         return np.isnan(self.values) & ~self.as_typed
 
+    @property
+    def other_names(self) -> list[str]:
+        """The columns that pass through."""
+        return [self.all_names[j] for j in np.setdiff1d(range(len(self.all_names)), self.columns)]
+
+    def column(self, name: str) -> Floats:
+        return self.values[:, self.names.index(name)]
+
+    def text(self, name: str) -> list[str]:
+        cells = self.grid.cells.take(self.grid.starts[self.rows] + self.all_names.index(name))
+        return pc.utf8_trim_whitespace(cells).to_pylist()
+
+    def write_with(self, file: BinaryIO, names: list[str], values: Floats, places: Floats) -> None:
+        """Write the file again, with further columns that are rounded to these decimal places."""
+        if taken := set(names) & set(self.all_names):
+            raise InputError(f"The table already has a column {taken.pop()!r}.")
+        cells, rows = [self.grid.cells], self.rows
+        if self.header is not None:
+            cells, rows = [*cells, pa.array(names, pa.large_string())], np.append(self.header, rows)
+        cells.append(self._spell(values.ravel(), np.tile(places, len(values))))
+        old, at = (
+            len(self.grid.cells),
+            np.repeat(self.grid.starts[rows] + len(self.all_names), len(names)),
+        )
+        order, widths = (
+            np.insert(np.arange(old), at, old + np.arange(len(at))),
+            np.diff(self.grid.starts),
+        )
+        widths[rows] += len(names)
+        delimited.write(
+            dataclasses.replace(
+                self.grid, cells=pa.concat_arrays(cells).take(order), starts=offsets(widths)
+            ),
+            file,
+        )
+
+    def write_grid(
+        self, file: BinaryIO, axes: dict[str, Any], names: list[str], values: Floats, places: Floats
+    ) -> None:
+        """Write a new table in this one's spelling, with a row for each point of a grid."""
+        along = np.indices([len(axis) for axis in axes.values()]).reshape(len(axes), -1)
+        columns = [
+            (
+                pa.array(np.datetime_as_string(axis, "auto"), pa.large_string())
+                if axis.dtype.kind == "M"
+                else self._spell(axis, decimals(axis[:, None]) + 3)
+            ).take(index)
+            for axis, index in zip(axes.values(), along, strict=True)
+        ]
+        columns += [
+            self._spell(column, np.array(place))
+            for column, place in zip(values.T, places, strict=True)
+        ]
+        by_row = pa.concat_arrays(columns).take(
+            np.arange(len(columns) * len(values)).reshape(len(columns), -1).T.ravel()
+        )
+        cells = pa.concat_arrays([pa.array([*axes, *names], pa.large_string()), by_row])
+        delimited.write(
+            dataclasses.replace(
+                self.grid, cells=cells, starts=np.arange(0, len(cells) + 1, len(columns))
+            ),
+            file,
+        )
+
+    def _spell(self, values: Floats, places: Floats) -> pa.Array:
+        text = numbers.spell(values, places, self.decimal)
+        return pc.if_else(pc.equal(text, ""), "NaN", text) if self.grid.delimiter == " " else text
+
     def write(self, file: BinaryIO, values: Floats, where: Bools) -> None:
         """Write the file again, with these values in the cells where `where` is true."""
         records, columns = where.nonzero()
         replaced = np.zeros(len(self.grid.cells), bool)
         replaced[self.grid.starts[self.rows[records]] + self.columns[columns]] = True
-        text = numbers.spell(values[where], decimals(self.values)[columns], self.decimal)
-        if self.grid.delimiter == " ":
-            text = pc.if_else(pc.equal(text, ""), "NaN", text)
+        text = self._spell(values[where], decimals(self.values)[columns])
         cells = pc.replace_with_mask(self.grid.cells, pa.array(replaced), text)
         delimited.write(dataclasses.replace(self.grid, cells=cells), file)
 
@@ -88,7 +155,7 @@ def read(path: Path, reading: Reading) -> Table:
     cells = _rectangle(grid, body, len(names), path)
     kinds = _classify(cells, len(names), reading)
     measured = (kinds.number | kinds.limit).sum(axis=0) >= kinds.word.sum(axis=0)
-    if not kinds.number[:, measured].any():
+    if not kinds.number[:, measured].any() and (reading.columns or not reading.coordinates):
         raise InputError(f"{path} has no column of numbers.")
     records = _records(grid, body, cells, kinds, measured, names if header else None)
     number = kinds.number & measured & records[:, None]
@@ -104,9 +171,9 @@ def read(path: Path, reading: Reading) -> Table:
         values=values[records].take(columns, axis=1),
         as_typed=(kinds.word | kinds.limit)[records].take(columns, axis=1),
         names=[names[j] for j in columns],
-        other_names=[names[j] for j in np.setdiff1d(np.arange(len(names)), columns)],
+        all_names=names,
         other_rows=len(grid.lines) - header - int(records.sum()),
-        header=header,
+        header=int(body[0]) - 1 if header else None,
         decimal=mark,
         grid=_padded(grid, body[records], len(names)),
         rows=body[records],
@@ -117,6 +184,15 @@ def read(path: Path, reading: Reading) -> Table:
 def _head(grid: Grid, path: Path, reading: Reading) -> tuple[bool, list[str], Ints]:
     """Whether there is a header, the columns' names, and the rows below them."""
     top = _rows(grid, range(min(len(grid.lines), _SAMPLE_ROWS)))
+    named = {*reading.columns, *reading.coordinates}
+    for i, row in enumerate(top):  # A row that has all the names asked for is the header.
+        if (
+            named
+            and named <= set(row)
+            and not named <= {str(j + 1) for j in range(len(row))}
+            and i + 1 < len(grid.lines)
+        ):
+            return True, row, np.arange(i + 1, len(grid.lines))
     if not layout.width(top):
         raise InputError(f"{path} has no column of numbers.")
     first, header = layout.first_row(top), reading.header
@@ -217,14 +293,16 @@ def _values(
 def _choose_columns(
     path: Path, names: list[str], values: Floats, measured: Bools, zeros: Bools, reading: Reading
 ) -> Ints:
-    for name in reading.columns:
+    for name in (*reading.columns, *reading.coordinates):
         if names.count(name) != 1:
             listed = ", ".join(map(repr, names[:20])) + ", …" * (len(names) > 20)
             how = "more than one" if name in names else "no"
             raise InputError(f"{path} has {how} column {name!r}. Its columns are {listed}.")
-        if not measured[names.index(name)]:
+        if name in reading.columns and not measured[names.index(name)]:
             raise InputError(f"{path}: column {name!r} holds text, not numbers.")
-    chosen = [names.index(name) for name in reading.columns] or [
+    if named := [names.index(name) for name in (*reading.columns, *reading.coordinates)]:
+        return np.intersect1d(named, np.flatnonzero(measured))
+    chosen = [
         j
         for j in np.flatnonzero(measured).tolist()
         if not layout.is_label(names[j], values[:, j], bool(zeros[:, j].any()), first=j == 0)

@@ -9,6 +9,7 @@ is what runs when the JIT is off: a register is an array of shape (WIDTH,), a bl
 An index may leave out trailing axes. Arrays are C-contiguous, and no bounds are checked.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -40,11 +41,11 @@ BLOCK = 4
 SPAN = BLOCK * WIDTH
 
 
-def aligned(*shape: int) -> Floats:
-    """Zeros that start on a cache line, so that no register straddles two."""
+def aligned(*shape: int, zeroed: bool = True) -> Floats:
+    """An array that starts on a cache line, so that no register straddles two."""
     size = math.prod(shape)
-    spare = np.zeros(size + 7)
-    start = -spare.__array_interface__["data"][0] // 8 % 8
+    spare = np.zeros(size + 7) if zeroed else np.empty(size + 7)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) // 8 % 8
     return spare[start : start + size].reshape(shape)
 
 
@@ -58,6 +59,11 @@ def _run(array: Floats, index: Index, count: int) -> Floats:
     return array.reshape(-1)[start : start + count]
 
 
+def item(array: Floats, index: Index) -> float:
+    """The number at this index, whose last part may run on into the following rows."""
+    return _run(array, index, 1)[0]
+
+
 def load(array: Floats, index: Index) -> Lanes:
     """The register that starts at this index."""
     return _run(array, index, WIDTH).copy()
@@ -66,6 +72,11 @@ def load(array: Floats, index: Index) -> Lanes:
 def load_block(array: Floats, index: Index) -> Lanes:
     """The block that starts at this index."""
     return _run(array, index, SPAN).reshape(BLOCK, WIDTH).copy()
+
+
+def load_eight(array: Floats, index: Index) -> Lanes:
+    """Eight doubles, however many registers that takes. They combine with numbers and eights."""
+    return _run(array, index, 8).copy()
 
 
 def store(array: Floats, index: Index, value: Lanes) -> None:
@@ -92,6 +103,25 @@ def sqrt(value: Lanes) -> Lanes:
     return np.sqrt(value)
 
 
+def absolute(value: Lanes) -> Lanes:
+    return np.abs(value)
+
+
+def nearest(value: Lanes) -> Lanes:
+    """The nearest whole numbers."""
+    return np.rint(value)
+
+
+def power_of_two(whole: Lanes) -> Lanes:
+    """2 to the power of whole numbers from −1022 to 1023."""
+    return np.exp2(whole)
+
+
+def fold(block: Lanes) -> Lanes:
+    """The sum of a block's registers."""
+    return block.sum(axis=0)
+
+
 def if_less(
     left: Lanes | float, right: Lanes | float, then: Lanes | float, otherwise: Lanes | float
 ) -> Lanes:
@@ -111,7 +141,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.count))
 
 
-_REGISTER, _BLOCK = _Vector(WIDTH), _Vector(SPAN)
+_REGISTER, _BLOCK, _EIGHT = _Vector(WIDTH), _Vector(SPAN), _Vector(8)
 _INT = ir.IntType(32)
 
 
@@ -156,12 +186,29 @@ def _emit_splat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _broadcast(context, builder, args[0], signature.args[0], signature.return_type.count)
 
 
-def _emit_total(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    value = args[0]
-    while (half := value.type.count // 2) >= 1:
+def _halve_to(count: int, builder: Any, value: Any) -> Any:
+    while (half := value.type.count // 2) >= count:
         low, high = (_shuffle(builder, value, list(range(at, at + half))) for at in (0, half))
         value = builder.fadd(low, high, flags=("contract",))
-    return builder.extract_element(value, _INT(0))
+    return value
+
+
+def _emit_fold(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return _halve_to(WIDTH, builder, args[0])
+
+
+def _emit_total(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.extract_element(_halve_to(1, builder, args[0]), _INT(0))
+
+
+def _exponent_bits(builder: Any, whole: Any) -> Any:
+    # Adding 2⁵² leaves a whole number in the lowest bits, and the shift makes it the exponent.
+    count = whole.type.count
+    bits = ir.VectorType(ir.IntType(64), count)
+    biased = builder.fadd(whole, whole.type([2.0**52 + 1023] * count), flags=("contract",))
+    return builder.bitcast(
+        builder.shl(builder.bitcast(biased, bits), bits([52] * count)), whole.type
+    )
 
 
 def _define(function: Any, typer: Any, emit: Any, *signatures: tuple[Any, ...]) -> None:
@@ -203,13 +250,22 @@ def _select(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
 
 
 _PLACE = types.Array, types.BaseTuple
+_define(item, lambda array, index: types.float64, _emit_load, _PLACE)
 _define(load, lambda array, index: _REGISTER, _emit_load, _PLACE)
 _define(load_block, lambda array, index: _BLOCK, _emit_load, _PLACE)
 _define(store, lambda array, index, value: types.none, _emit_store, (*_PLACE, _Vector))
 _define(splat, lambda number: _REGISTER, _emit_splat, (types.Number,))
 _define(splat_block, lambda number: _BLOCK, _emit_splat, (types.Number,))
 _define(total, lambda value: types.float64, _emit_total, (_Vector,))
-_define(sqrt, lambda value: _widest(value), _intrinsic("llvm.sqrt"), (_Vector,))
+_define(load_eight, lambda array, index: _EIGHT, _emit_load, _PLACE)
+_define(fold, lambda block: _REGISTER, _emit_fold, (_Vector,))
+for _function, _emit in {
+    sqrt: _intrinsic("llvm.sqrt"),
+    absolute: _intrinsic("llvm.fabs"),
+    nearest: _intrinsic("llvm.rint"),
+    power_of_two: _lanewise(_exponent_bits),
+}.items():
+    _define(_function, lambda value: _widest(value), _emit, (_Vector,))
 _define(if_less, lambda a, b, c, d: _widest(a, b, c, d), _lanewise(_select), (types.Any,) * 4)
 _PAIRS = (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)
 for _name, _operators in {

@@ -15,9 +15,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
-
-from gapless.numerics.arrays import Floats
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -56,7 +55,7 @@ def split(length: int, seconds: float) -> list[slice]:
     return [slice(length * i // tasks, length * (i + 1) // tasks) for i in range(tasks)]
 
 
-def split_unevenly(seconds: Floats, at_least: int = 1) -> list[slice]:
+def split_unevenly(seconds: NDArray[np.floating], at_least: int = 1) -> list[slice]:
     """Cut a range whose items each take about these times into tasks of similar length."""
     tasks = max(_task_count(float(seconds.sum())), at_least)
     if tasks == 1 or len(seconds) < 2:

@@ -1,0 +1,1 @@
+"""Kernel regression. docs/kernel-method.md defines the estimator and describes the engine."""

@@ -1,0 +1,1 @@
+"""Gaussian sums of weight columns, and their moments, by three paths: direct, lattice and grid."""

@@ -1,0 +1,65 @@
+"""Whole-process behaviour, each case in a new interpreter."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gapless
+
+JOBS = """
+import numpy as np, gapless
+rng = np.random.default_rng(0)
+X = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 6)) + 0.1 * rng.normal(size=(30, 6))
+X[rng.random(X.shape) < 0.2] = np.nan
+x = rng.random((40, 2))
+results = [
+    gapless.regem(X, maxit=2, stagtol=0, regress="iridge").X,
+    gapless.regem(X, maxit=1, stagtol=0, regress="ttls").X,
+    gapless.smooth(X, bandwidth=2).values,
+    gapless.smooth(x[:, 0] ** 2, x, bandwidth=0.2).stderr,
+]
+"""
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_importing_and_asking_for_help_load_nothing_heavy():
+    loaded = python("import sys, gapless.cli.main; print(*sys.modules)").split()
+    assert not {"numpy", "numba", "pyarrow", "rich"} & set(loaded)
+
+
+def test_public_names():
+    assert all(getattr(gapless, name) for name in gapless.__all__)
+    with pytest.raises(AttributeError):
+        gapless.fil  # noqa: B018
+
+
+def test_the_same_results_with_the_jit_off(tmp_path):
+    exec(JOBS, here := {})
+    python(f"{JOBS}\nnp.savez({str(tmp_path / 'off.npz')!r}, *results)", NUMBA_DISABLE_JIT="1")
+    with np.load(tmp_path / "off.npz") as off:
+        for compiled, plain in zip(here["results"], off.values(), strict=True):
+            np.testing.assert_allclose(plain, compiled, atol=1e-7)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_works_after_fork():
+    job = "gapless.ksrmv(x, x[:, 0], 0.5).f.sum()"
+    code = f"""
+import os, signal, numpy as np, gapless
+x = np.random.default_rng(0).random((3000, 6))
+first = {job}
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int({job} != first))
+print(os.wait()[1])
+"""
+    assert python(code).strip() == "0"
