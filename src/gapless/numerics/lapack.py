@@ -60,3 +60,9 @@ def tridiagonalize(A: Floats, rows: Floats) -> Floats:
     _call("dsytrd", b"L", n, A, n, T[0], T[1], reflectors, work, len(work))
     _call("dormtr", b"L", b"L", b"T", n, count, A, n, reflectors, rows, n, work, len(work))
     return T
+
+
+def invert(A: Floats) -> None:
+    """Replace the lower triangle of a positive definite matrix by that of its inverse."""
+    if _call("dpotrf", b"U", len(A), A, len(A)) or _call("dpotri", b"U", len(A), A, len(A)):
+        raise np.linalg.LinAlgError("the matrix is not positive definite")

@@ -39,7 +39,7 @@ Score = Callable[[Floats], tuple[float, float]]
 def choose(groups: Sequence[Data], degree: int) -> Floats:
     """In the engine's axes. The groups are columns of y with different gaps, and share it."""
     subjects = [_subject(group) for group in groups]
-    first = max(subjects, key=lambda subject: subject.data.samples.columns.size)
+    first = max(subjects, key=lambda subject: subject.data.samples.count)
     axes = np.array(first.data.geometry.axes)
     together = np.unique(axes)[:, None] == axes  # The sphere's three axes have one bandwidth.
     scale, span = ((together * part).max(axis=1) @ together for part in _scales(first.data))

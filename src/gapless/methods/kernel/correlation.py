@@ -41,7 +41,7 @@ class Correlation(NamedTuple):
 def along_axes(samples: Scattered | Gridded) -> Correlation:
     """Scattered samples in several dimensions have no series, and count as uncorrelated."""
     if isinstance(samples, Gridded):
-        columns, axes = samples.columns[..., : samples.grid.shape[-1]], samples.grid.axes
+        columns, axes = samples.columns, samples.grid.axes
         lines = [_lines(np.moveaxis(columns, k + 1, -1)) for k in range(len(axes))]
     elif len(samples.points) == 1:
         series = distinct(samples)

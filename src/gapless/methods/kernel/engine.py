@@ -65,10 +65,7 @@ def evaluate(fit: Local, samples: Scattered | Gridded, queries: Floats | Grid) -
     )
     if isinstance(samples, Gridded):
         if isinstance(queries, Grid) and _suits_grid_path(fit, samples, queries):
-            parts = [
-                grid.sums(samples.columns[: 2 - k], samples.grid, queries, part)
-                for k, part in enumerate(fit.moments)
-            ]
+            parts = [grid.sums(samples.packed, samples.grid, queries, part) for part in fit.moments]
             _on_grid(fit, parts, None, queries, result)
             return result
         samples = samples.scattered

@@ -36,7 +36,7 @@ class Data:
         samples, least = self.samples, request.coverage[1]
         if not (isinstance(samples, Gridded) and isinstance(queries, Grid)):
             least = max(least, samples.weights[0]) if queries is self.places else least
-            return self._fit(request, queries, samples.columns[0].size, least)
+            return self._fit(request, queries, samples.count, least)
         # Most of an array is well covered, and needs a shorter reach than the rim of a hole does.
         most, usual = _weights_in_a_kernel(samples, request.h)
         if (covered := _WELL_COVERED * usual) < 10 * least or queries.size < _LARGE_GRID:

@@ -90,10 +90,10 @@ def geometry(x: Floats, periods: dict[int, float], lonlat: tuple[int, int] | Non
 
 def _repeated(samples: Gridded, k: int, images: Floats, origins: Ints) -> Gridded:
     grid = Grid((*samples.grid.axes[:k], images, *samples.grid.axes[k + 1 :]))
-    columns = bands.empty(2, grid.shape, zeroed=True)
-    columns[..., : grid.shape[-1]] = samples.columns[..., : samples.grid.shape[-1]].take(
+    packed = bands.empty(len(samples.packed), grid.shape, zeroed=True)
+    packed[..., : grid.shape[-1]] = samples.packed[..., : samples.grid.shape[-1]].take(
         origins, axis=k + 1
     )
     low, high = samples.box.low.copy(), samples.box.high.copy()
     low[k], high[k] = images[0], images[-1]
-    return dataclasses.replace(samples, grid=grid, columns=columns, box=Box(low, high))
+    return dataclasses.replace(samples, grid=grid, packed=packed, box=Box(low, high))

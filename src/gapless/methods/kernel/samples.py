@@ -18,7 +18,7 @@ from gapless.numerics.gauss.moments import Box, Grid
 from gapless.numerics.jit import kernel
 from gapless.numerics.simd import SPAN, if_less, load_block, splat_block, store, total
 
-_NO_WEIGHTS = np.empty((0, 0))
+_NOTHING = np.empty((0, 0))
 
 
 class Units(NamedTuple):
@@ -64,15 +64,21 @@ class Gridded:
     """An array of two or more dimensions. Its gaps weigh nothing."""
 
     grid: Grid
-    columns: Floats  # (2, …), laid out for `bands`
+    packed: Floats  # for `bands`: the two columns, or without weights just y, with NaN for gaps
     units: Units
     box: Box  # of the samples that are present
     weights: tuple[float, float]
     count: int
 
     @functools.cached_property
+    def columns(self) -> Floats:
+        """(2, *grid.shape)."""
+        packed = self.packed[..., : self.grid.shape[-1]]
+        return packed if len(packed) == 2 else np.vstack([~np.isnan(packed), np.nan_to_num(packed)])
+
+    @functools.cached_property
     def scattered(self) -> Scattered:
-        columns = self.columns[..., : self.grid.shape[-1]].reshape(2, -1)
+        columns = self.columns.reshape(2, -1)
         present = np.flatnonzero(columns[0])
         points, weights = self.grid.points(present), (columns[0, present].min(), self.weights[1])
         return Scattered(points, columns.take(present, axis=1), self.units, self.box, weights)
@@ -81,7 +87,7 @@ class Gridded:
 def scattered(points: Floats, y: Floats, weights: Floats | None) -> Scattered:
     """From points (d, n), y (c, n) and positive weights (n,), all finite. It keeps `points`."""
     columns = np.empty((1 + len(y), 1, y.shape[1]))
-    scaled, limits = _NO_WEIGHTS, (1.0, 1.0)
+    scaled, limits = _NOTHING, (1.0, 1.0)
     if weights is not None:
         scaled = (weights / weights.max())[None]
         scaled /= scaled.mean()
@@ -119,14 +125,16 @@ def distinct(samples: Scattered) -> Scattered:
 
 def gridded(grid: Grid, y: Floats, weights: Floats | None) -> Gridded:
     """From an array with NaN for its gaps and some value, and positive weights of its shape."""
-    columns, rows = bands.empty(2, y.shape), y.reshape(-1, y.shape[-1])
-    scaled, greatest = _NO_WEIGHTS, 1.0
+    columns, rows = bands.empty(1 + (weights is not None), y.shape), y.reshape(-1, y.shape[-1])
+    scaled, greatest = _NOTHING, 1.0
     if weights is not None:
         scaled = np.where(np.isnan(rows), 0, weights.reshape(rows.shape))
         scaled /= scaled.max()
         scaled *= (greatest := np.count_nonzero(scaled) / scaled.sum())
-    flat = columns.reshape(2, len(rows), -1)
-    centre, radius, spread, count = _fill(rows, scaled, flat[0], flat[1])
+    flat = columns.reshape(len(columns), len(rows), -1)
+    centre, radius, spread, count = _fill(
+        rows, scaled, flat[0] if len(flat) > 1 else _NOTHING, flat[-1]
+    )
     box = np.empty((2, y.ndim))
     for k, axis in enumerate(grid.axes):
         slices = np.moveaxis(y, k, 0)
@@ -141,7 +149,10 @@ def gridded(grid: Grid, y: Floats, weights: Floats | None) -> Gridded:
 def _fill(
     y: Floats, weights: Floats, first: Floats, second: Floats
 ) -> tuple[float, float, float, int]:
-    """Write v and v · scaled y, row by row. Returns y's centre, radius, scaled spread and count."""
+    """Write v and v · scaled y, row by row; or, if `first` is empty, scaled y with its NaN.
+
+    Returns y's centre, radius, scaled spread and count.
+    """
     parts: list[Any] = threads.split(len(y), y.size * 1e-9)
     if len(y) == 1:
         parts = [np.s_[:, part] for part in threads.split(y.size, y.size * 1e-9)]
@@ -192,13 +203,13 @@ def _write(
     squares = 0.0
     for i in range(len(y)):
         for j in range(y.shape[1]):
-            present = y[i, j] == y[i, j]
-            scaled = (y[i, j] - centre) * inverse if present else 0.0
-            first[i, j], second[i, j] = 1.0 if present else 0.0, scaled
-            squares += scaled * scaled
-        if len(weights):
-            for j in range(y.shape[1]):
-                first[i, j], second[i, j] = weights[i, j], second[i, j] * weights[i, j]
-        for j in range(y.shape[1], first.shape[1]):
-            first[i, j] = second[i, j] = 0.0
+            scaled = second[i, j] = (y[i, j] - centre) * inverse
+            squares += scaled * scaled if scaled == scaled else 0.0
+        for j in range(y.shape[1], second.shape[1]):
+            second[i, j] = 0.0
+        for j in range(first.shape[1]):
+            first[i, j] = 1.0 if j < y.shape[1] else 0.0
+        for j in range(weights.shape[1]):
+            first[i, j] = weights[i, j]
+            second[i, j] = second[i, j] * weights[i, j] if weights[i, j] > 0 else 0.0
     return squares

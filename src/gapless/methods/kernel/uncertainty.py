@@ -52,11 +52,7 @@ def _residual_variance(
 ) -> Floats:
     """Of a sample of unit weight, in scaled y, at the queries. `fit` is at the samples."""
     known, units, h = data.samples, data.samples.units, request.h
-    columns = (
-        known.columns[..., : known.grid.shape[-1]].reshape(2, -1)
-        if isinstance(known, Gridded)
-        else known.columns
-    )
+    columns = known.columns.reshape(len(known.columns), -1)
     v, (leverage, squares) = columns[0], fit.rows[-2:] * columns[0]
     # A residual's expected square is this share of its sample's variance.
     free = 1 - 2 * leverage + squares

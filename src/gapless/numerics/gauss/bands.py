@@ -17,6 +17,7 @@ from gapless.numerics.simd import (
     SPAN,
     Lanes,
     aligned,
+    if_less,
     item,
     load_block,
     padded,
@@ -29,9 +30,13 @@ Entries = Callable[[Floats, Floats], Floats]
 
 SECONDS_PER_TAP = 2.5e-11
 # A strip of this many doubles in each channel stays in the L2 cache from one axis to the next.
-_STRIP = 2**14
+_STRIP = 2**15
 # With few channels, taller strips gain more from reading each input less often than they lose.
 _TALL = 16
+
+# In place of a channel's number, these read channel 0 as 1 or as itself, and its NaN as 0. An array
+# with gaps then needs half the memory, and half the time to pass through it.
+PRESENT, VALUE = -1, -2
 
 
 class Band(NamedTuple):
@@ -140,16 +145,19 @@ def contract(
         yield slice(top, top + count), current
 
 
-def apply(source: Floats, bands: Sequence[Band]) -> Floats:
-    """Every channel through the first matrix of each band."""
-    level = np.column_stack([np.arange(len(source)), np.zeros(len(source), np.int64)])
-    result = empty(len(source), [band.length for band in bands], zeroed=len(bands) == 1)
+def apply(source: Floats, bands: Sequence[Band], channels: Sequence[int] = ()) -> Floats:
+    """These channels, or else all, through the first matrix of each band."""
+    channels = channels or range(len(source))
+    levels = [np.array([(c, 0) for c in which]) for which in (channels, range(len(channels)))]
+    levels += levels[1:] * len(bands)
+    del levels[len(bands) :]
+    result = empty(len(channels), [band.length for band in bands], zeroed=len(bands) == 1)
 
     def task(rows: slice) -> None:
-        for part, strip in contract(source, bands, [level] * len(bands), rows, _TALL):
+        for part, strip in contract(source, bands, levels, rows, _TALL):
             result[:, part] = strip
 
-    threads.each(task, strips(bands, source, [level] * len(bands)))
+    threads.each(task, strips(bands, source, levels))
     return result
 
 
@@ -162,12 +170,17 @@ def _tile(
     at: int,
     stride: int,
     count: int,
+    channel: int,
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Four rows of a product, by flat index: Σ_k left[row + k · step] · right[at + k · stride]."""
     r0, r1, r2, r3 = rows
     s0 = s1 = s2 = s3 = splat_block(0.0)
     for k in range(count):
         across, i = load_block(right, (0, at + k * stride)), k * step
+        if channel == PRESENT:
+            across = if_less(across, np.inf, 1.0, 0.0)
+        elif channel == VALUE:
+            across = if_less(across, np.inf, across, 0.0)
         s0, s1 = s0 + item(left, (0, r0 + i)) * across, s1 + item(left, (0, r1 + i)) * across
         s2, s3 = s2 + item(left, (0, r2 + i)) * across, s3 + item(left, (0, r3 + i)) * across
     return s0, s1, s2, s3
@@ -179,15 +192,15 @@ def _along_inner(
 ) -> None:
     """Arrays are (channel, before, axis, after). `out` starts at this tile."""
     _, before, length, stride = out.shape
-    for t in range(len(level)):
-        for outer in range(before):
-            plane = source[level[t, 0], outer]
-            for at in range(0, stride, SPAN):
+    for outer in range(before):
+        for at in range(0, stride, SPAN):
+            for t in range(len(level)):
+                plane = source[max(level[t, 0], 0), outer]
                 for row in range(0, length, BLOCK):
                     tile = first + row // BLOCK
                     left, start = taps[level[t, 1], tile], starts[tile] * stride + at
                     s0, s1, s2, s3 = _tile(
-                        left, (0, 1, 2, 3), BLOCK, plane, start, stride, len(left)
+                        left, (0, 1, 2, 3), BLOCK, plane, start, stride, len(left), level[t, 0]
                     )
                     _store_rows(out[t, outer], row, at, s0, s1, s2, s3)
 
@@ -209,7 +222,7 @@ def _along_last(
                     min(r0 + 2 * stride, last),
                     min(r0 + 3 * stride, last),
                 )
-                s0, s1, s2, s3 = _tile(left, rows, 1, right, 0, SPAN, len(right))
+                s0, s1, s2, s3 = _tile(left, rows, 1, right, 0, SPAN, len(right), 0)
                 _store_rows(out[t], row, tile * SPAN, s0, s1, s2, s3)
 
 

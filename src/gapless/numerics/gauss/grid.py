@@ -35,23 +35,21 @@ class Separable(NamedTuple):
 
 
 def sums(values: Floats, sources: Grid, targets: Grid, moments: Moments) -> Separable:
-    """By whichever form costs less."""
+    """By whichever form costs less. `values` has the columns, or one channel with NaN for gaps."""
+    channels = ([bands.PRESENT, bands.VALUE] if len(values) == 1 else [0, 1])[
+        : 1 + max(moments.terms)[0]
+    ]
     exact, split = _costs(sources, targets, moments)
     if exact <= split:
         matrices = [
             _exact_band(sources.axes[k], targets.axes[k], moments, k) for k in range(len(moments.h))
         ]
-        return Separable(values, matrices, contractions(moments.terms))
-    origin = sources.box.low
-    coarse, nodes = descend(
-        values,
-        in_bandwidths(sources, origin, moments.h),
-        in_bandwidths(targets, origin, moments.h),
-        0.5,
-        0.5,
-        moments.reach,
-    )
-    return ascend(coarse, nodes, in_bandwidths(targets, origin, moments.h), moments)
+        first, *rest = contractions(moments.terms)
+        first = np.column_stack([np.take(channels, first[:, 0]), first[:, 1]])
+        return Separable(values, matrices, (first, *rest))
+    x, z = (in_bandwidths(grid, sources.box.low, moments.h) for grid in (sources, targets))
+    matrices, nodes = descent(x, z, 0.5, 0.5, moments.reach)
+    return ascend(bands.apply(values, matrices, channels), nodes, z, moments)
 
 
 def seconds(sources: Grid, targets: Grid, moments: Moments) -> float:
@@ -83,14 +81,13 @@ def node_step(down: float, up: float, reach: float) -> float:
     return 2 * math.pi * math.sqrt(down * up / (down + up)) / reach
 
 
-def descend(
-    values: Floats,
+def descent(
     sources: Sequence[Floats],
     targets: Sequence[Floats],
     down: float,
     up: float,
     reach: float,
-) -> tuple[Floats, list[Floats]]:
+) -> tuple[list[Band], list[Floats]]:
     """The first half of a blur of variance `down + up`, and its nodes. Axes are in bandwidths."""
     step, margin = node_step(down, up, reach), reach * math.sqrt(up)
     nodes = []
@@ -100,7 +97,7 @@ def descend(
         high = min(min(x[-1], z[-1]) + margin, max(x[-1], z[-1]) + reach / 2)
         nodes.append(low + step * np.arange(max(math.ceil((high - low) / step), 0) + 1))
     factor = step / math.sqrt(2 * math.pi * down * up / (down + up))
-    return bands.apply(values, blur(sources, nodes, down, reach, factor)), nodes
+    return blur(sources, nodes, down, reach, factor), nodes
 
 
 def ascend(

@@ -235,7 +235,8 @@ class Blurred:
         values, variance = source.values, 1 - 2 * window.variance
         if window.step < _TWO_STAGES_BELOW:
             variance /= 2
-            values, x = grid.descend(values, x, z, variance, variance, moments.reach)
+            matrices, x = grid.descent(x, z, variance, variance, moments.reach)
+            values = bands.apply(values, matrices)
         self._values = bands.apply(values, grid.blur(x, z, variance, moments.reach))
         self._tally = _blurred_tally(source, self._frame)
         levels = contractions(moments.terms)
@@ -265,8 +266,8 @@ class Raised:
     def __init__(self, source: Spread, targets: Grid, box: Box) -> None:
         moments, window, origin = source.moments, source.window, source.frame.origin
         x, z = _nodes(source.frame, window.step), grid.in_bandwidths(targets, origin, moments.h)
-        coarse, nodes = grid.descend(source.values, x, z, 0.5 - window.variance, 0.5, moments.reach)
-        self.sums = grid.ascend(coarse, nodes, z, moments)
+        matrices, nodes = grid.descent(x, z, 0.5 - window.variance, 0.5, moments.reach)
+        self.sums = grid.ascend(bands.apply(source.values, matrices), nodes, z, moments)
         frame = _frame(box, origin, moments.h, window.step)
         self._tally = _blurred_tally(source, frame)
         self._cells = [
