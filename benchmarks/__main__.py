@@ -6,11 +6,12 @@ import platform
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import kernel, regem
+from benchmarks import fill, kernel, regem
 from benchmarks.measure import SHARED, print_table
 from gapless.numerics import simd, threads
 
-TABLES = regem.TABLES | kernel.TABLES
+USUAL = fill.TABLES | regem.TABLES | kernel.TABLES
+TABLES = USUAL | fill.SLOW_TABLES
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"from {', '.join(TABLES)}")
@@ -26,6 +27,6 @@ print(
 )
 if not SHARED.exists():
     print(f"Workloads on real data are skipped: there is no folder {SHARED}.")
-for name in arguments.tables or TABLES:
+for name in arguments.tables or USUAL:
     title, rows = TABLES[name]
     print_table(title, rows(lambda row: arguments.rows is None or row in arguments.rows))

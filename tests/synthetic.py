@@ -45,3 +45,14 @@ def peaks(side):
         - 10 * (x / 5 - x**3 - y**5) * np.exp(-(x**2) - y**2)
         - np.exp(-((x + 1) ** 2) - y**2) / 3
     )
+
+
+def moving_field(rng, n, p, memory=0.9, noise=0.1):
+    """Smooth waves over a lattice of places, whose strengths wander in time; and the places."""
+    side = int(np.ceil(np.sqrt(p)))
+    lonlat = np.column_stack(np.divmod(np.arange(p), side)) * 0.1 + [10, 40]
+    waves = np.cos(lonlat @ rng.normal(size=(2, 60)) * 2.5 + rng.uniform(0, 7, 60)).T / np.sqrt(30)
+    strengths = rng.normal(size=(n, 60))
+    for i in range(1, n):
+        strengths[i] = memory * strengths[i - 1] + np.sqrt(1 - memory**2) * strengths[i]
+    return strengths @ waves + noise * rng.normal(size=(n, p)), lonlat

@@ -36,8 +36,8 @@ def numbers(path):
     return pd.read_csv(path, index_col=0).to_numpy()
 
 
-def test_fills_like_the_library_and_keeps_the_rest_as_typed(frame):
-    run = gapless_command("fill", "in.csv", "-o", "out.csv")
+def test_regem_fills_like_the_library_and_keeps_the_rest_as_typed(frame):
+    run = gapless_command("fill", "in.csv", "-o", "out.csv", "--method", "regem")
     expected, before, after = gapless.regem(frame), cells("in.csv"), cells("out.csv")
     assert run.code == 0
     np.testing.assert_array_equal(after[before != ""], before[before != ""])
@@ -58,13 +58,15 @@ def test_real_files(path, empty_columns):
     before, after = cells(path), cells("out.csv")
     np.testing.assert_array_equal(after[before != ""], before[before != ""])
     assert (after == "").any(axis=0).sum() == empty_columns
-    assert "RegEM converged" in run.out
+    assert "hidden values" in run.out
 
 
-def test_kelvin_and_celsius_give_the_same_fill(frame):
+@pytest.mark.parametrize("method", ["auto", "regem"])
+def test_kelvin_and_celsius_give_the_same_fill(frame, method):
+    (frame := frame - 8).round(2).to_csv("in.csv")
     (frame + 273.15).round(2).to_csv("kelvin.csv")
-    gapless_command("fill", "in.csv", "-o", "c.csv")
-    gapless_command("fill", "kelvin.csv", "-o", "k.csv")
+    gapless_command("fill", "in.csv", "-o", "c.csv", "--method", method)
+    gapless_command("fill", "kelvin.csv", "-o", "k.csv", "--method", method)
     np.testing.assert_allclose(numbers("k.csv") - 273.15, numbers("c.csv"), atol=2e-5)
 
 
@@ -98,6 +100,10 @@ def test_options_as_flags(frame, flags, options):
         ("a,b\n1,\n", "", 1, "only one record"),
         ("a,b\n1,2\n3,\n", "--maxitt 3", 2, "Did you mean"),
         ("a,b\n1,2\n3,\n", "--regress lasso", 1, "regress must be one of"),
+        ("a,b\n1,2\n3,\n", "--method auto --maxit 3", 2, "--maxit does not apply"),
+        ("a,b\n1,2\n3,\n", "--method regem --lower 0", 2, "--lower does not apply"),
+        ("a,b\n1,2\n3,\n", "--stations bad.csv", 1, "one column named longitude"),
+        ("t,b\n01/02/2020,2\n02/02/2020,\n", "", 1, "day and month could be swapped"),
         ("a,b\n1,2\n3,\n", "--var c", 1, "no column 'c'. Its columns are 'a', 'b'"),
         ("a,b\n1,2\n3,\n", "-o nowhere/out.csv", 1, "Cannot write nowhere/out.csv"),
         ("a,b\n1,2\n3,\n", "-o out.xlsx", 1, "delimited text, not .xlsx"),
@@ -134,3 +140,39 @@ def test_nothing_to_fill():
     Path("in.csv").write_text("a,b\n1.50,2\n3,5\n")
     assert "nothing to fill" in gapless_command("fill", "in.csv", "-o", "out.csv").out
     assert Path("out.csv").read_text() == "a,b\n1.50,2\n3,5\n"
+
+
+def test_the_default_uses_times_and_places(frame, rng):
+    lonlat = rng.uniform(0, 5, (6, 2)).round(3)
+    places = pd.DataFrame({"Lat (deg)": lonlat[:, 1], "name": [*"abcdef"], "lng": lonlat[:, 0]})
+    places[::-1].to_csv("places.csv", index=False)
+    flags = "--stations", "places.csv", "--lower", "8", "--max-gap", "1", "--seed", "3"
+    run = gapless_command("fill", "in.csv", "-o", "out.csv", *flags)
+    expected = gapless.fill(
+        frame, lonlat=lonlat, time=frame.index, bounds=(8, None), max_gap=1, seed=3
+    )
+    np.testing.assert_allclose(numbers("out.csv"), expected.values, atol=1e-4)
+    np.testing.assert_allclose(numbers("out_stderr.csv"), expected.stderr, atol=1e-4)
+    assert "Time: column 'day'" in run.out
+    assert "too long" in run.out
+    assert str(expected.validation) in run.out
+    places[1:].to_csv("places.csv", index=False)
+    assert "no place for 'a'" in gapless_command("fill", "in.csv", "-o", "other.csv", *flags).err
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "flags", "used"),
+    [
+        ("Year", range(1960, 2020), (), True),
+        ("t", np.arange(60) / 4, ("--time", "t"), True),
+        ("Year", range(1960, 2020), ("--no-time",), False),
+        ("date", ["2020-01-01", "2020-01-02"] * 30, (), False),
+    ],
+)
+def test_which_column_is_the_time(frame, name, labels, flags, used):
+    frame.set_axis(pd.Index(labels, name=name)).to_csv("in.csv")
+    assert (
+        "Time: column" in gapless_command("fill", "in.csv", "-o", "out.csv", *flags).out
+    ) == used
+    expected = gapless.fill(frame, time=np.arange(60) if used else None)
+    np.testing.assert_allclose(numbers("out.csv"), expected.values, atol=1e-4)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
 
 if TYPE_CHECKING:
+    from gapless.api.fill import fill
+    from gapless.api.fill_result import FillResult
     from gapless.api.ksrmv import KsrmvResult, ksrmv
     from gapless.api.regem import RegemResult, regem
     from gapless.api.smooth import SmoothResult, smooth
@@ -14,10 +16,12 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "EmptyColumnWarning",
+    "FillResult",
     "InputError",
     "KsrmvResult",
     "RegemResult",
     "SmoothResult",
+    "fill",
     "ksrmv",
     "regem",
     "smooth",
@@ -25,6 +29,8 @@ __all__ = [
 
 # Numba takes longer to import than NumPy, so a name's module loads when the name is first used.
 _MODULES = {
+    "FillResult": "fill_result",
+    "fill": "fill",
     "RegemResult": "regem",
     "regem": "regem",
     "KsrmvResult": "ksrmv",

@@ -1,6 +1,8 @@
-"""Shows a run of regularized EM on standard error, as it goes."""
+"""Shows progress on standard error."""
 
+import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from rich.console import Console
@@ -9,19 +11,26 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from gapless.methods.regem.em import Iteration
 
 
+def _progress(console: Console) -> Progress:
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextlib.contextmanager
+def bar(title: str) -> Iterator[Callable[[float], None]]:
+    """A progress bar, in a terminal, and the function that moves it on by a share."""
+    progress = _progress(Console(file=sys.stderr))
+    task = progress.add_task(title, total=1)
+    with contextlib.nullcontext() if progress.disable else progress:
+        yield lambda share: progress.advance(task, share)
+
+
 class Display:
-    """A progress bar, in a terminal, and optionally a line of a table for each iteration."""
+    """For `regem`: a progress bar, in a terminal, and optionally a line for each iteration."""
 
     def __init__(self, most_iterations: int, table: bool) -> None:
         self._console = Console(file=sys.stderr, highlight=False, markup=False)
-        self._bar = Progress(
-            TextColumn("{task.description}"),
-            BarColumn(),
-            TimeElapsedColumn(),
-            console=self._console,
-            transient=True,
-            disable=not self._console.is_terminal,
-        )
+        self._bar = _progress(self._console)
         self._most, self._table = most_iterations, table
         self._history: list[Iteration] = []
         self._task = self._bar.add_task(self._title(), total=1)

@@ -18,14 +18,18 @@ _DAYS = (
 )
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 _ISO = "ISO 8601"
+_FORMS = _ISO, *map("".join, itertools.product(_DAYS, _CLOCKS))
+
+
+def looks_like_one(cell: str, form: str | None) -> bool:
+    return any(_moment(cell, candidate) for candidate in ([form] if form else _FORMS))
 
 
 def parse(cells: Sequence[str], where: str, form: str | None = None) -> NDArray[Any]:
     """All in one form, which is found unless given in `strptime`'s codes. Gaps give NaT."""
     written = [cell for cell in dict.fromkeys(cells) if cell.lower() not in GAP_WORDS]
-    forms = [form] if form else [_ISO, *map("".join, itertools.product(_DAYS, _CLOCKS))]
     readings, furthest = [], 0
-    for candidate in forms:
+    for candidate in [form] if form else _FORMS:
         moments = list(itertools.takewhile(bool, (_moment(cell, candidate) for cell in written)))
         furthest = max(furthest, len(moments))
         if len(moments) == len(written) and moments not in readings:

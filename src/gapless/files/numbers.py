@@ -88,6 +88,10 @@ def parse(cells: pa.Array, mark: Mark) -> Floats:
     return values
 
 
+def parse_all(cells: Sequence[str], mark: Mark) -> Floats:
+    return parse(pa.array(cells, pa.string()), mark)
+
+
 def spell(values: Floats, decimals: Floats, mark: Mark) -> pa.Array:
     """Each value as text, rounded to its number of decimals. NaN gives an empty cell."""
     with np.errstate(over="ignore", invalid="ignore"):

@@ -33,6 +33,7 @@ class Reading:
     missing: Sequence[str] = ()
     trust_values: bool = False
     columns: Sequence[str] = ()  # the measured ones
+    time: str | None = None  # a column that is never taken for a measured one
     coordinates: Sequence[str] = ()  # further ones, which count as measured if they hold numbers
 
 
@@ -284,7 +285,7 @@ def _values(
             f"{where(index)} has {typed[index].as_py()!r}, which --decimal {mark} rules out."
         )
     codes = [code.replace(",", ".") for code in reading.missing if numbers.looks_numeric(code)]
-    parsed[np.isin(parsed, numbers.parse(pa.array(codes, pa.string()), "."))] = np.nan
+    parsed[np.isin(parsed, numbers.parse_all(codes, "."))] = np.nan
     values = np.full(number.shape, np.nan)
     values[number] = parsed
     return values, mark
@@ -305,7 +306,8 @@ def _choose_columns(
     chosen = [
         j
         for j in np.flatnonzero(measured).tolist()
-        if not layout.is_label(names[j], values[:, j], bool(zeros[:, j].any()), first=j == 0)
+        if names[j] != reading.time
+        and not layout.is_label(names[j], values[:, j], bool(zeros[:, j].any()), first=j == 0)
     ]
     if np.isnan(values[:, chosen]).all():
         raise InputError(

@@ -69,8 +69,8 @@ def group(gaps: Bools) -> Patterns:
     n, p = gaps.shape
     bits = np.zeros((n, -(-p // 16) * 16), bool)
     bits[:, :p] = gaps
-    words = np.packbits(bits).view(np.uint16).reshape(n, -1)  # NumPy radix-sorts 16-bit keys.
-    order = np.lexsort(words.T)
+    words = np.packbits(bits).view(np.uint16).reshape(n, bits.shape[1] // 16)
+    order = np.lexsort(words.T)  # NumPy radix-sorts 16-bit keys.
     words = words[order]
     starts = np.flatnonzero(np.diff(words, axis=0, prepend=np.uint16(0)).any(axis=1))
     masks = gaps[order[starts]]

@@ -86,6 +86,11 @@ def imap(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
                 future.cancel()
 
 
+def spread_over(function: Callable[[int], R], count: int, seconds: float) -> list[R]:
+    """The results for 0, 1, …, from the pool if together they take long enough."""
+    return list((imap if seconds > count * SHORTEST_TASK else map)(function, range(count)))
+
+
 def each(function: Callable[[T], object], tasks: Sequence[T]) -> None:
     """Run tasks that write their own results."""
     deque(imap(function, tasks), maxlen=0)

@@ -29,8 +29,8 @@ from gapless.numerics.simd import (
 Entries = Callable[[Floats, Floats], Floats]
 
 SECONDS_PER_TAP = 2.5e-11
-# A strip of this many doubles in each channel stays in the L2 cache from one axis to the next.
-_STRIP = 2**15
+# A strip of this many doubles in each channel stays in the cache from one axis to the next.
+_STRIP = 2**16
 # With few channels, taller strips gain more from reading each input less often than they lose.
 _TALL = 16
 

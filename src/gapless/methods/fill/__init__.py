@@ -1,0 +1,1 @@
+"""The default fill. docs/fill-method.md describes the model."""

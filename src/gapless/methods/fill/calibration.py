@@ -1,0 +1,190 @@
+"""What the hidden values teach: how to weigh the stages, and how large their errors are."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import ndtr, ndtri, stdtrit
+
+from gapless.methods.fill.stages import Opinions
+from gapless.numerics.arrays import Bools, Floats, Ints
+
+# With fewer hidden values than this, nothing is learnt from them.
+FEWEST = 30
+# The weights and the clues' factors are drawn towards their defaults, as by so many values.
+_WEIGHT_PRIOR, _CLUE_PRIOR, _VARIABLE_PRIOR = 10.0, 10.0, 40.0
+# Errors in one gap are alike, so the clues' prior also grows with the number of values.
+_CLUE_SHARE = 0.005
+# How much a variable's own factor on the similar records' correction is expected to vary.
+_FACTOR_SPREAD = 0.3
+_LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
+_LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    weights: dict[str, Floats]  # of each stage, for each variable
+    factors: dict[str, float]  # of the clues, in the logarithm of the standard error
+    ranges: dict[str, tuple[float, float]]  # of the clues, beyond which nothing is known
+    offsets: Floats  # for each variable, in that logarithm
+    quantiles: Floats  # at _LEVELS, of the error in standard errors
+
+    def estimate(self, opinions: Opinions, columns: Ints) -> Floats:
+        values = np.zeros(len(columns))
+        for name, weights in self.weights.items():
+            if weights.any():
+                values += weights[columns] * opinions.estimates[name]
+        return values
+
+    def standard_error(self, opinions: Opinions, columns: Ints) -> Floats:
+        logs = _base(opinions) + self.offsets[columns]
+        for name, factor in self.factors.items():
+            logs += factor * opinions.clues[name].clip(*self.ranges[name])
+        return np.exp(logs)
+
+    def quantile(self, level: float | Floats) -> Floats:
+        return np.asarray(np.interp(level, _LEVELS, self.quantiles))
+
+    def covers(self, errors: Floats, standard_errors: Floats) -> Bools:
+        """By the 90 % interval."""
+        return (self.quantile(0.05) * standard_errors <= errors) & (
+            errors <= self.quantile(0.95) * standard_errors
+        )
+
+    def from_normal(self, scores: Floats) -> Floats:
+        return self.quantile(ndtr(scores))
+
+
+class Estimate(NamedTuple):
+    """For the gaps, row by row, in the data's units."""
+
+    values: Floats
+    errors: Floats
+    calibration: Calibration
+
+
+class Hidden(NamedTuple):
+    """For each value that was hidden for validation."""
+
+    columns: Ints
+    errors: Floats  # in the data's units
+    inside: Bools  # whether its 90 % interval held it
+
+
+def normal() -> Calibration:
+    """For a method that brings its own standard errors."""
+    return Calibration({}, {}, {}, np.empty(0), ndtri(_LEVELS))
+
+
+def cross_checked(
+    opinions: Opinions, truth: Floats, columns: Ints, p: int, half: Bools
+) -> tuple[Floats, Bools]:
+    """Each value's error and whether its 90 % interval holds, as calibrated on the other half."""
+    errors, inside = np.empty(len(truth)), np.empty(len(truth), bool)
+    for tested in half, ~half:
+        taught, judged = (
+            Opinions(*({k: v[which] for k, v in part.items()} for part in opinions))
+            for which in (~tested, tested)
+        )
+        how = calibrate(taught, truth[~tested], columns[~tested], p)
+        errors[tested] = truth[tested] - how.estimate(judged, columns[tested])
+        inside[tested] = how.covers(errors[tested], how.standard_error(judged, columns[tested]))
+    return errors, inside
+
+
+def _base(opinions: Opinions) -> Floats:
+    """The logarithm of the model's own standard error."""
+    spreads = [clue for name, clue in opinions.clues.items() if name.startswith("spread")]
+    return np.mean(spreads, axis=0) + opinions.clues.get("time spread", 0.0)
+
+
+def _defaults(names: list[str]) -> Floats:
+    """Equal weights on the last stage that is a whole estimate."""
+    last = "time" if any(name.startswith("time") for name in names) else "variables"
+    chosen = np.array([name.startswith(last) for name in names], float)
+    return chosen / chosen.sum()
+
+
+def unvalidated(names: list[str], values: int, p: int) -> Calibration:
+    """The model's own errors, widened, with the tails of Student's t."""
+    weights = dict(zip(names, np.outer(_defaults(names), np.ones(p)), strict=True))
+    return Calibration(
+        weights, {}, {}, np.full(p, math.log(1.5)), stdtrit(min(max(values / 4, 2.5), 6), _LEVELS)
+    )
+
+
+def calibrate(opinions: Opinions, truth: Floats, columns: Ints, p: int) -> Calibration:
+    names, estimates = list(opinions.estimates), np.array(list(opinions.estimates.values())).T
+    weights = _for_each_variable(
+        names, estimates, truth, _weigh(names, estimates, truth), columns, p
+    )
+    errors = truth - (estimates * weights[columns]).sum(axis=1)
+    clues = np.array(list(opinions.clues.values())).T
+    factors, offset = _scale_model(clues, abs(errors) * np.exp(-_base(opinions)))
+    spread = np.exp(_base(opinions) + clues @ factors + offset)
+    sizes, counts = np.bincount(columns, abs(errors) / spread, p), np.bincount(columns, minlength=p)
+    own = (sizes + _VARIABLE_PRIOR) / (counts + _VARIABLE_PRIOR)
+    # The standard errors' squares add up to the errors' squares.
+    own *= math.sqrt((errors @ errors + 1e-30) / np.sum((spread * own[columns]) ** 2))
+    return Calibration(
+        dict(zip(names, weights.T, strict=True)),
+        dict(zip(opinions.clues, factors.tolist(), strict=True)),
+        dict(
+            zip(opinions.clues, zip(clues.min(axis=0), clues.max(axis=0), strict=True), strict=True)
+        ),
+        offset + np.log(own),
+        _quantiles(errors / (spread * own[columns])),
+    )
+
+
+def _is_whole(names: list[str]) -> Bools:
+    """Whether each is an estimate, rather than a correction to one."""
+    return np.array([not name.startswith("similar") for name in names])
+
+
+def _weigh(names: list[str], estimates: Floats, truth: Floats) -> Floats:
+    """Non-negative least squares, in which the whole estimates' weights add up to 1."""
+    defaults, whole = _defaults(names), _is_whole(names)
+    start = estimates @ defaults
+    size = np.sqrt(np.mean((truth - start) ** 2)) + 1e-150
+    changes, firm = (estimates - start[:, None] * whole) / size, 1e3 * math.sqrt(len(truth))
+    prior = np.diag(np.sqrt(_WEIGHT_PRIOR * np.mean(changes**2, axis=0)).clip(1e-3))
+    targets = np.concatenate([(truth - start) / size, prior @ defaults, [firm]])
+    weights = nnls(np.vstack([changes, prior, firm * whole]), targets)[0]
+    return np.where(whole, weights / weights[whole].sum(), weights)
+
+
+def _for_each_variable(
+    names: list[str], estimates: Floats, truth: Floats, weights: Floats, columns: Ints, p: int
+) -> Floats:
+    """(p, stage). Similar records help some variables more, so each scales their part."""
+    whole = _is_whole(names)
+    correction, misses = estimates @ (weights * ~whole), truth - estimates @ weights
+    noise = np.bincount(columns, misses**2, p) / np.maximum(np.bincount(columns, minlength=p), 1)
+    evidence = np.bincount(columns, correction**2, p) + noise / _FACTOR_SPREAD**2 + 1e-300
+    factors = (1 + np.bincount(columns, correction * misses, p) / evidence).clip(0, 2)
+    return np.where(whole, weights, weights * factors[:, None])
+
+
+def _scale_model(clues: Floats, sizes: Floats) -> tuple[Floats, float]:
+    """E[size] = exp(clues · factors + offset), by gamma regression with a ridge."""
+    centre, sizes = clues.mean(axis=0), sizes + 1e-12 + 1e-3 * sizes.mean()
+    design = np.column_stack([clues - centre, np.ones(len(sizes))])
+    ridge = np.append(np.full(len(centre), _CLUE_PRIOR + _CLUE_SHARE * len(sizes)), 0)
+    beta = np.append(0 * centre, np.log(sizes.mean()))
+    information = np.linalg.inv(design.T @ design + np.diag(ridge))
+    for _ in range(25):
+        ratios = np.minimum(sizes * np.exp(-design @ beta), 10)
+        beta += information @ (design.T @ (ratios - 1) - ridge * beta)
+    return beta[:-1], float(beta[-1] - centre @ beta[:-1])
+
+
+def _quantiles(scores: Floats) -> Floats:
+    """The empirical ones, continued by the tails of Student's t where they run out of values."""
+    edge, tails = max(5 / len(scores), 1e-3), stdtrit(5, _LEVELS)
+    levels = _LEVELS.clip(edge, 1 - edge)
+    found = np.quantile(scores, levels, method="weibull")
+    beyond = np.divide(tails, stdtrit(5, levels), out=np.ones(len(levels)), where=levels != _LEVELS)
+    return np.maximum.accumulate(found * beyond)

@@ -1,0 +1,116 @@
+"""Regularized EM and kernel regression behind the interface of the default fill."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapless.methods.fill import calibration, draws, hiding, stages
+from gapless.methods.fill.calibration import Estimate, Hidden
+from gapless.methods.fill.covariance import Gaussian
+from gapless.methods.kernel import smoother
+from gapless.methods.kernel.local import Request
+from gapless.methods.regem import em
+from gapless.methods.regem.settings import Settings
+from gapless.numerics.arrays import Floats
+
+_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Classic:
+    """With the method's own standard errors. It is validated, but not calibrated."""
+
+    X: Floats
+    lonlat: Floats | None
+    time: Floats | None
+    seed: int
+
+    def complete(self, X: Floats, time: Floats | None) -> tuple[Floats, Floats]:
+        """The values and their standard errors, in X's shape."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _completed(self) -> tuple[Floats, Floats]:
+        return self.complete(self.X, self.time)
+
+    @functools.cached_property
+    def estimate(self) -> Estimate:
+        return _at_gaps(self.X, *self._completed)
+
+    @functools.cached_property
+    def hidden(self) -> Hidden | None:
+        gaps, rng, parts = np.isnan(self.X), np.random.default_rng(self.seed), []
+        for mask in hiding.rounds(
+            gaps, np.ones(len(gaps), bool), self.time is not None, self.lonlat, rng
+        )[:_ROUNDS]:
+            if len(gaps) > 1:
+                mask &= (~gaps & ~mask).any(axis=0)
+            values, errors = self.complete(np.where(mask, np.nan, self.X), self.time)
+            mask &= ~np.isnan(values)
+            parts.append((mask.nonzero()[1], (self.X - values)[mask], errors[mask]))
+        columns, misses, errors = map(np.concatenate, zip(*parts, strict=True))
+        if min(len(columns), int(np.sum(~gaps))) < calibration.FEWEST:
+            return None
+        return Hidden(columns, misses, calibration.normal().covers(misses, errors))
+
+    def fill(self, X: Floats, time: Floats | None) -> Estimate:
+        return _at_gaps(X, *self.complete(X, time))
+
+    def covariance(self) -> Floats | None:
+        return None
+
+    def scores(self, count: int, rng: np.random.Generator) -> Floats:
+        return rng.normal(size=(count, len(self.estimate.values)))
+
+
+def _at_gaps(X: Floats, values: Floats, errors: Floats) -> Estimate:
+    return Estimate(values[np.isnan(X)], errors[np.isnan(X)], calibration.normal())
+
+
+class Regem(Classic):
+    @functools.cached_property
+    def fit(self) -> em.Fit:
+        return em.fit(self.X, Settings())
+
+    def complete(self, X: Floats, time: Floats | None) -> tuple[Floats, Floats]:
+        fit = self.fit if X is self.X else em.fit(X, Settings())
+        return fit.values, fit.errors
+
+    def covariance(self) -> Floats:
+        return self.fit.scaled_covariance * np.outer(self.fit.scale, self.fit.scale)
+
+    def _as_gaussian(self, X: Floats) -> tuple[Floats, stages.Folds]:
+        """Ridge regression with the median h is conditioning on C + h² I."""
+        fit, step = self.fit, self.fit.last_step
+        found = np.empty(0) if step is None else step.parameter[~np.isnan(step.parameter)]
+        ridge = max(float(np.median(found)) ** 2, 1e-9) if len(found) else X.shape[1] / len(self.X)
+        gaussian = Gaussian(
+            np.zeros(X.shape[1]), fit.scaled_covariance + ridge * np.eye(X.shape[1])
+        )
+        return (X - fit.mean) / fit.scale, [(np.arange(len(X)), gaussian)]
+
+    def fill(self, X: Floats, time: Floats | None) -> Estimate:
+        done, fit = stages.complete(*self._as_gaussian(X)), self.fit
+        return _at_gaps(X, fit.mean + fit.scale * done.values, fit.scale * np.sqrt(done.variances))
+
+    def scores(self, count: int, rng: np.random.Generator) -> Floats:
+        (Z, folds), gaps = self._as_gaussian(self.X), np.isnan(self.X)
+        noise = draws.conditional_noise(Z, folds, rng.normal(size=(count, *Z.shape)))
+        return noise[:, gaps] / np.sqrt(stages.complete(Z, folds).variances[gaps])
+
+
+class Kernel(Classic):
+    """Each record over its places, if there are any, and otherwise each variable along time."""
+
+    def complete(self, X: Floats, time: Floats | None) -> tuple[Floats, Floats]:
+        along = np.arange(len(X), dtype=float) if time is None else time
+        x, y = (along[None], X.T) if self.lonlat is None else (self.lonlat.T, X)
+        shape = smoother.Shape({}, None if self.lonlat is None else (0, 1))
+        fitted = smoother.scattered(np.ascontiguousarray(x), np.ascontiguousarray(y), None, shape)
+        request = Request(fitted.choose_bandwidth(1), 1, 1e-6)
+        values, errors = (fitted.evaluate(request, None, wanted) for wanted in (False, True))
+        # A gap's value has its own noise, beside the curve's error.
+        noise = np.nansum((y - values) ** 2, axis=1) / np.maximum(np.sum(~np.isnan(y), axis=1), 1)
+        errors = np.sqrt(errors**2 + noise[:, None])
+        return (values.T, errors.T) if self.lonlat is None else (values, errors)

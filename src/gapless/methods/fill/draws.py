@@ -1,0 +1,58 @@
+"""How the gaps' errors vary together: the conditional noise, and the model's own uncertainty."""
+
+import numpy as np
+
+from gapless.methods.fill import covariance
+from gapless.methods.fill.covariance import Schedule
+from gapless.methods.fill.stages import Folds, Stages, batches, complete
+from gapless.numerics.arrays import Bools, Floats
+from gapless.numerics.conditional import condition
+from gapless.numerics.patterns import group
+
+# Along time a gap's variance is known only from the draws, so at least this many are made.
+FEWEST = 16
+_MOST_ITERATIONS = 25
+
+
+def scores(stages: Stages, asked: Bools, noise: Floats, seed: int | None) -> Floats:
+    """(draw, cell), of unit variance, from white noise (draw, n, p).
+
+    With a seed, each draw also refits the mean and the covariance by the Bayesian bootstrap.
+    """
+    Z, variances = stages.Z, stages.completion.variances[asked]
+    if stages.spectra is None:
+        found = conditional_noise(Z, stages.folds(len(Z), new=False), noise)[:, asked] / np.sqrt(
+            variances
+        )
+    else:
+        series = stages.series(np.isnan(Z), new=False)
+        found = np.array(
+            [series.solve(np.zeros(Z.shape), series.push(white))[asked] for white in noise]
+        )
+        found /= np.sqrt(np.mean(found**2, axis=0))
+    if seed is None or not found.size:
+        return found
+    rng, parts = np.random.default_rng(seed), [Z[fold] for fold in stages.training]
+    # EM forgets its start by about the share that is missing, at each iteration.
+    known = max(float(np.mean(~np.isnan(np.vstack(parts)), axis=0).min()), 0.01)
+    schedule = Schedule(
+        0, min(1 + round(2 / known), _MOST_ITERATIONS if Z.shape[1] < 100 else 4), False
+    )
+    shifts = np.empty(found.shape)
+    for shift in shifts:
+        repeats = [rng.exponential(size=len(part)) for part in parts]
+        refitted = covariance.iterate(stages.model, parts, schedule, repeats)
+        values = complete(Z, list(zip(stages.rows, refitted.folds, strict=True))).values
+        shift[:] = (values - stages.completion.values)[asked] / np.sqrt(variances)
+    shares = np.mean(shifts**2, axis=0) if len(shifts) >= 10 else np.mean(shifts**2)
+    return (found + shifts) / np.sqrt(1 + shares)
+
+
+def conditional_noise(Z: Floats, folds: Folds, noise: Floats) -> Floats:
+    """T (Σ^(−½) ξ)_m, whose covariance is T, for each draw ξ of the white noise."""
+    out = np.empty(noise.shape)
+    for rows, gaussian in batches(Z, folds):
+        given = condition(gaussian.precision, group(np.isnan(Z[rows])))
+        for white, into in zip(noise, out, strict=True):
+            into[rows] = given.times(white[rows] @ gaussian.whitener)
+    return out

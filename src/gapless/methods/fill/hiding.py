@@ -1,0 +1,83 @@
+"""Known values to hide for validation: copies of the data's own gaps, moved elsewhere.
+
+Single cells hidden at random would flatter every method, and say nothing about large gaps.
+"""
+
+import numpy as np
+
+from gapless.methods.fill import space
+from gapless.numerics.arrays import Bools, Floats
+
+# Rounds go on until this many values have been hidden, within these limits.
+_ENOUGH = 8000
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 12
+# One round does for so many values. A round hides at least the first share and at most the second.
+_ONE_ROUND_FROM = 40_000
+_LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
+# The share of a copy of scattered gaps that is used.
+_THINNED = 0.4
+
+
+def rounds(
+    gaps: Bools, usable: Bools, timed: bool, points: Floats | None, rng: np.random.Generator
+) -> list[Bools]:
+    """Each round's hidden cells. Only the `usable` records take part."""
+    own, masks, hidden = gaps[usable], [], 0
+    known, counts = np.count_nonzero(~own), own.sum(axis=1)
+    binomial = counts.mean() * (1 - own.mean())
+    scattered = len(own) > 9 and not persist(own) and counts.var() < 2 * binomial
+    for turn in range(_MOST_ROUNDS):
+        mask = np.zeros(own.shape, bool)
+        for copy in range(30):
+            # Shifts by the golden section spread evenly, however many of them there are.
+            share = (0.31 + 0.618 * (turn + _MOST_ROUNDS * copy)) % 1
+            # A gap at an end is filled by extrapolation. So is its mirror image, at the other end.
+            mirrored = timed and turn == copy == 0
+            mask |= (own[::-1] if mirrored else _moved(own, share, timed, points, rng)) & ~own
+            if np.count_nonzero(mask) >= _LEAST_SHARE * known:
+                break
+        else:
+            mask |= (rng.random(own.shape) < _LEAST_SHARE) & ~own
+        if turn % 2 and not (timed or scattered) and np.mean(counts == 0) > 0.2:
+            mask &= (counts == 0)[:, None]  # There a copy is exactly like its original.
+        if scattered:  # All of the copy would make the gaps twice as dense as they are.
+            mask &= rng.random(mask.shape) < max(
+                _THINNED, _LEAST_SHARE * known / max(mask.sum(), 1)
+            )
+        _leave_enough(mask, own, timed, rng)
+        masks.append(np.zeros(gaps.shape, bool))
+        masks[-1][usable], hidden = mask, hidden + int(mask.sum())
+        if hidden >= _ONE_ROUND_FROM or (hidden >= _ENOUGH and len(masks) >= _FEWEST_ROUNDS):
+            break
+    return masks
+
+
+def persist(gaps: Bools) -> bool:
+    """Whether a gap usually lasts for several records."""
+    return bool(np.count_nonzero(gaps[1:] & gaps[:-1]) > 0.6 * np.count_nonzero(gaps))
+
+
+def _moved(
+    gaps: Bools, share: float, timed: bool, points: Floats | None, rng: np.random.Generator
+) -> Bools:
+    n, p = gaps.shape
+    if n > 1 or points is None:
+        return (
+            np.roll(gaps, 1 + int(share * (n - 1)), axis=0) if timed else gaps[rng.permutation(n)]
+        )
+    # An image's gaps move in space, wrapping around its bounding box.
+    low, span = points.min(axis=0), np.ptp(points, axis=0) + 1e-12
+    shifted = np.vstack([points, low + (points - low + span * rng.random(len(span))) % span])
+    return gaps[:, space.neighbours(shifted, p + np.arange(p), np.arange(p), 1)[0][:, 0]]
+
+
+def _leave_enough(mask: Bools, gaps: Bools, timed: bool, rng: np.random.Generator) -> None:
+    """Where gaps are most of the data, copies of them all would leave a different problem."""
+    share = mask.sum() / max(int(np.sum(~gaps)), 1)
+    if share > _MOST_SHARE:
+        n, p = mask.shape
+        kept = _MOST_SHARE / share
+        if n == 1:
+            mask &= rng.random(p) < kept
+        else:
+            mask &= (rng.random(n) < kept)[np.arange(n) // (max(n // 40, 1) if timed else 1), None]

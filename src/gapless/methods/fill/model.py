@@ -1,0 +1,260 @@
+"""Fits the stages tile by tile, validates them, and fills."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gapless.methods.fill import calibration, draws, hiding, stages
+from gapless.methods.fill.calibration import Calibration, Estimate, Hidden
+from gapless.methods.fill.problem import Problem, on_axis
+from gapless.methods.fill.space import Tile
+from gapless.methods.fill.stages import Opinions, Stages
+from gapless.numerics import threads
+from gapless.numerics.arrays import Bools, Floats, Ints
+
+# So many tiles learn the covariance's weights from scratch. The others take their mean.
+_PILOT_TILES = 8
+# The most rounds of validation that each fit the covariance again.
+_MOST_REFITS = 3
+# Similar records are validated on at most this many records.
+_MOST_VALIDATED = 4000
+
+T = TypeVar("T")
+Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    problem: Problem
+    estimate: Estimate
+    hidden: Hidden | None
+    calibrations: dict[bool, Calibration]  # with the time stage, and without
+    # A single tile's stages are kept. Those of many would take more memory than the data, and are
+    # fitted again from the pilots' weights when they are needed.
+    kept: list[Stages] | None
+    weights: list[Floats] | None
+
+    def each_tile(self, function: Callable[[Tile, list[Stages]], T]) -> Iterator[T]:
+        def task(number: int) -> T:
+            tile = self.problem.tiles[number]
+            start = None if number in _pilots(self.problem) else self.weights
+            return function(tile, self.kept or self.problem.fit_tile(tile, start))
+
+        return threads.imap(task, range(len(self.problem.tiles)))
+
+    def fill(self, X: Floats, time: Floats | None) -> Estimate:
+        """New records. Without times, each is filled on its own."""
+        problem = self.problem
+        timed = problem.timed and time is not None
+        rows, Z = on_axis((X - problem.centre) / problem.scale, time if timed else None)
+        asked, how = _asked(Z, rows), self.calibrations[timed]
+        with threads.serial_blas():
+            parts = list(
+                self.each_tile(
+                    lambda tile, fitted: _ask(
+                        tile,
+                        fitted,
+                        Z.take(tile.columns, axis=1),
+                        asked,
+                        True,
+                        timed,
+                        _uses_similar(how),
+                    )
+                )
+            )
+        return _estimate(problem, how, *_in_order(parts, rows))
+
+    def covariance(self) -> Floats | None:
+        """In the data's units. Tiles have none in common."""
+        scale = self.problem.scale
+        if not self.kept:
+            return None
+        back = np.argsort(self.problem.order)
+        return self.kept[0].model.overall.covariance[np.ix_(back, back)] * np.outer(scale, scale)
+
+    def scores(self, count: int, rng: np.random.Generator) -> Floats:
+        """(count, gap): standard normal numbers that vary together as the gaps' errors do."""
+        problem, weights = self.problem, self.estimate.calibration.weights
+        asked, total = _asked(problem.Z, problem.rows), max(count, draws.FEWEST * problem.timed)
+        noise, seed = rng.normal(size=(total, *problem.Z.shape)), int(rng.integers(2**32))
+        view = max(
+            range(len(problem.views)),
+            key=lambda v: sum(
+                weights[name][0] for name in (f"variables {v}", f"time {v}") if name in weights
+            ),
+        )
+
+        def draw(tile: Tile, fitted: list[Stages]) -> _Answer:
+            here = _in_core(tile, asked)
+            scores = draws.scores(
+                fitted[view], here, noise.take(tile.columns, axis=2), seed if self.kept else None
+            )
+            rows, columns = here.nonzero()
+            return _Answer(rows, tile.columns[columns], Opinions({"scores": scores[:count].T}, {}))
+
+        with threads.serial_blas():
+            answer, order = _in_order(list(self.each_tile(draw)), problem.rows)
+        return answer.opinions.estimates["scores"][order].T
+
+
+class _Answer(NamedTuple):
+    rows: Ints
+    columns: Ints
+    opinions: Opinions
+
+
+def fit(problem: Problem, advance: Advance) -> Model:
+    """`advance` is told of each further share of the work that is done."""
+    Z, tiles, real = problem.Z, problem.tiles, _asked(problem.Z, problem.rows)
+    masks, afresh = _trials(problem)
+    share = 1 / (len(tiles) * (len(masks) + 3))
+
+    def work(
+        number: int, weights: list[Floats] | None
+    ) -> tuple[list[Stages] | None, list[Floats], list[_Answer]]:
+        tile, answers = tiles[number], []
+        fitted = problem.fit_tile(tile, weights)
+        advance(2 * share)
+        for mask in masks:
+            data = np.where(mask.take(tile.columns, axis=1), np.nan, Z.take(tile.columns, axis=1))
+            tested = [stages.refit(part, data) for part in fitted] if afresh else fitted
+            answers.append(
+                _ask(tile, tested, data, mask, False, problem.timed, problem.by_likeness)
+            )
+            advance(share)
+        if len(tiles) > 1:
+            answers.append(
+                _ask(tile, fitted, Z.take(tile.columns, axis=1), real, False, problem.timed, False)
+            )
+            advance(share)
+        return fitted if len(tiles) == 1 else None, [part.model.weights for part in fitted], answers
+
+    with threads.serial_blas():
+        results = list(threads.imap(lambda number: work(number, None), pilots := _pilots(problem)))
+        weights = list(np.mean([result[1] for result in results], axis=0))
+        results += threads.imap(
+            lambda number: work(number, weights), [n for n in range(len(tiles)) if n not in pilots]
+        )
+        tried = _joined([answer for result in results for answer in result[2][: len(masks)]])
+        calibrations, hidden = _calibrate(problem, tried)
+        how, kept = calibrations[problem.timed], results[0][0]
+        answers = [result[2][-1] for result in results]
+        if kept:  # Now it is known whether similar records are worth looking for.
+            answers = [
+                _ask(
+                    tiles[0],
+                    kept,
+                    Z.take(problem.order, axis=1),
+                    real,
+                    False,
+                    problem.timed,
+                    _uses_similar(how),
+                )
+            ]
+    estimate = _estimate(problem, how, *_in_order(answers, problem.rows))
+    return Model(problem, estimate, hidden, calibrations, kept, weights)
+
+
+def _trials(problem: Problem) -> tuple[list[Bools], bool]:
+    """The values to hide in each round, and whether the covariance must be fitted without them."""
+    gaps, (n, p) = np.isnan(problem.Z), problem.Z.shape
+    usable = np.isin(np.arange(n), problem.rows)
+    order, rng = problem.order, np.random.default_rng(problem.seed)
+    points = None if problem.points is None else problem.points[order]
+    masks = hiding.rounds(gaps[:, order], usable, problem.timed, points, rng)
+    masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
+    if problem.by_likeness and n > _MOST_VALIDATED and not problem.timed:
+        masks = [mask & (np.arange(n) % (n // _MOST_VALIDATED) == 0)[:, None] for mask in masks]
+    # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other
+    # folds, and with few records a value finds its way back through their fills.
+    lasting = problem.timed and p > 1 and hiding.persist(gaps[usable])
+    afresh = not problem.pooled and (lasting or (problem.points is not None and p > n))
+    return masks[: _MOST_REFITS if afresh else None], afresh
+
+
+def _pilots(problem: Problem) -> range:
+    return range(0, len(problem.tiles), -(-len(problem.tiles) // _PILOT_TILES))
+
+
+def _uses_similar(how: Calibration) -> bool:
+    return any(weight.any() for name, weight in how.weights.items() if name.startswith("similar"))
+
+
+def _asked(Z: Floats, rows: Ints) -> Bools:
+    asked = np.zeros(Z.shape, bool)
+    asked[rows] = np.isnan(Z[rows])
+    return asked
+
+
+def _in_core(tile: Tile, asked: Bools) -> Bools:
+    here = asked.take(tile.columns, axis=1)
+    here[:, tile.core :] = False
+    return here
+
+
+def _ask(
+    tile: Tile,
+    fitted: list[Stages],
+    data: Floats,
+    asked: Bools,
+    new: bool,
+    timed: bool,
+    by_likeness: bool,
+) -> _Answer:
+    """`data` has the tile's columns, and `asked` has all."""
+    here = _in_core(tile, asked)
+    rows, columns = here.nonzero()
+    opinions = stages.opinions(fitted, data, here, new, timed, by_likeness)
+    return _Answer(rows, tile.columns[columns], opinions)
+
+
+def _joined(answers: list[_Answer]) -> _Answer:
+    rows, columns, opinions = zip(*answers, strict=True)
+    parts = (
+        {name: np.concatenate([part[name] for part in kind]) for name in kind[0]}
+        for kind in zip(*opinions, strict=True)
+    )
+    return _Answer(np.concatenate(rows), np.concatenate(columns), Opinions(*parts))
+
+
+def _in_order(answers: list[_Answer], records: Ints) -> tuple[_Answer, Ints]:
+    """All tiles' cells, and the order that puts them row by row in the caller's records."""
+    answer, record_of = _joined(answers), np.zeros(records.max() + 1, np.int64)
+    record_of[records] = np.arange(len(records))
+    return answer, np.argsort(
+        record_of[answer.rows] * (answer.columns.max(initial=0) + 1) + answer.columns, kind="stable"
+    )
+
+
+def _estimate(problem: Problem, how: Calibration, answer: _Answer, order: Ints) -> Estimate:
+    columns, opinions = answer.columns, answer.opinions
+    values = problem.centre[columns] + problem.scale[columns] * how.estimate(opinions, columns)
+    errors = problem.scale[columns] * np.sqrt(
+        how.standard_error(opinions, columns) ** 2 + problem.doubt[columns]
+    )
+    return Estimate(values[order], errors[order], how)
+
+
+def _calibrate(problem: Problem, tried: _Answer) -> tuple[dict[bool, Calibration], Hidden | None]:
+    truth, p = problem.Z[tried.rows, tried.columns], len(problem.scale)
+    known = int(np.count_nonzero(~np.isnan(problem.Z)))
+    timeless = Opinions(
+        *({k: v for k, v in part.items() if not k.startswith("time")} for part in tried.opinions)
+    )
+    variants = {False: timeless, problem.timed: tried.opinions}
+    if min(len(truth), known) < calibration.FEWEST:
+        return {
+            k: calibration.unvalidated(list(v.estimates), known, p) for k, v in variants.items()
+        }, None
+    calibrations = {
+        k: calibration.calibrate(v, truth, tried.columns, p) for k, v in variants.items()
+    }
+    # Each half of the hidden values is judged by what the other half teaches.
+    along = tried.rows if len(problem.rows) >= 8 else tried.columns
+    half = along * 8 // (along.max() + 1) % 2 == 0
+    if min(half.sum(), (~half).sum()) < len(half) / 4:
+        half = np.arange(len(half)) % 2 == 0
+    errors, inside = calibration.cross_checked(tried.opinions, truth, tried.columns, p, half)
+    return calibrations, Hidden(tried.columns, errors * problem.scale[tried.columns], inside)

@@ -1,0 +1,88 @@
+"""Where the variables lie: kernels of their distance, and tiles for when they are many."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from gapless.numerics.arrays import Floats, Ints
+
+_SCALES = 4
+# Up to this many variables are modelled together, and more in tiles of these sizes.
+WHOLE = 600
+_CORE, _HALO, _FAR = 140, 100, 70
+
+
+class Tile(NamedTuple):
+    """The variables of a small model. It fills the first `core`; the rest only inform it."""
+
+    columns: Ints
+    core: int
+
+
+def kernels(points: Floats) -> Floats:
+    """(kernel, p, p): Matérn 3/2 and Gaussian, from the neighbours' distance to half the domain."""
+    distances = cdist(points, points)
+    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
+    if not np.isfinite(nearest).any():
+        return np.ones((1, *distances.shape))
+    finest = np.median(nearest)
+    stack = np.empty((2 * _SCALES, *distances.shape))
+    for k, scale in enumerate(np.geomspace(finest, max(distances.max() / 2, 2 * finest), _SCALES)):
+        r = np.minimum(distances * (math.sqrt(3) / scale), 60)  # Subnormal numbers are slow.
+        stack[2 * k], stack[2 * k + 1] = (1 + r) * np.exp(-r), np.exp(np.maximum(r * r / -6, -60))
+    return stack
+
+
+def tiles(points: Floats, order: Ints) -> list[Tile]:
+    """Compact cores, each with its nearest variables and ever sparser ones further out.
+
+    The far ones carry the large scales into gaps that are wider than a tile. Ties go by `order`.
+    """
+    p = len(points)
+    if p <= WHOLE:
+        return [Tile(order, p)]
+    points, found = points[order], []
+    tree, rng = KDTree(points), np.random.default_rng(0)
+    for core in _halve(points, np.arange(p), math.ceil(p / _CORE)):
+        centre = points[core].mean(axis=0)
+        around = tree.query(centre, min(p, 12 * _CORE))[1]
+        around = around[~np.isin(around, core)]
+        around = around[np.argsort(KDTree(points[core]).query(points[around])[0], kind="stable")]
+        beyond = np.setdiff1d(rng.integers(p, size=_FAR // 5), np.append(around, core))
+        ranks = np.geomspace(_HALO + 1, len(around), _FAR - len(beyond)).astype(int) - 1
+        columns = np.concatenate([core, around[:_HALO], around[np.unique(ranks)], beyond])
+        found.append(Tile(order[columns], len(core)))
+    return found
+
+
+def _halve(points: Floats, which: Ints, parts: int) -> list[Ints]:
+    if parts == 1:
+        return [which]
+    along = points[which, np.argmax(np.ptp(points[which], axis=0))]
+    left, right = np.split(
+        which[np.argsort(along, kind="stable")], [len(which) * (parts // 2) // parts]
+    )
+    return _halve(points, left, parts // 2) + _halve(points, right, parts - parts // 2)
+
+
+def likeness(Z: Floats) -> Floats:
+    """Stand-ins for places: variables that vary together get points near each other."""
+    if Z.shape[1] <= WHOLE:
+        return np.zeros((Z.shape[1], 1))
+    records = np.nan_to_num(Z[:: len(Z) // 300 + 1])
+    d, U = np.linalg.eigh(records @ records.T)
+    loadings = records.T @ U[:, :-9:-1]
+    loadings *= np.copysign(1, (loadings**3).sum(axis=0))
+    return loadings * np.copysign(1, loadings[:, :1]) / math.sqrt(d[-1] or 1)
+
+
+def neighbours(points: Floats, of: Ints, among: Ints, count: int) -> tuple[Ints, Floats]:
+    """For each of some variables, its nearest among others, and weights that fall with distance."""
+    distances, nearest = KDTree(points[among]).query(
+        points[of], [*range(1, min(count, len(among)) + 1)]
+    )
+    weights = 1 / (distances + 1e-12) ** 2
+    return among[nearest], weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,227 @@
+"""The stages on one tile of variables: fitted once, and then asked about any gaps."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from gapless.methods.fill import covariance, similar, temporal
+from gapless.methods.fill.covariance import Covariance, Gaussian, Prior, Schedule
+from gapless.methods.fill.views import View
+from gapless.numerics import threads
+from gapless.numerics.arrays import Bools, Floats, Ints
+from gapless.numerics.patterns import group
+
+# The covariance is learnt from at most this many records, or 20 for each variable.
+_MOST_RECORDS = 10_000
+# Records are completed about this many entries of their T at a time: 128 MiB.
+_MOST_ENTRIES = 2**24
+
+# With the weights known.
+_AGAIN = Schedule(learning=0, settling=6, hold_out=False, easing=4)
+
+Folds = list[tuple[Ints, Gaussian]]
+
+
+class Opinions(NamedTuple):
+    """For some cells: each stage's estimate, and clues to its error, in logarithms.
+
+    The names of those that look along time start with "time".
+    """
+
+    estimates: dict[str, Floats]
+    clues: dict[str, Floats]
+
+
+class Completion(NamedTuple):
+    values: Floats
+    variances: Floats
+    surprises: Floats  # each cell's distance from what the record's others predict, squared
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    """In one view. `rows` are the folds of the records that it was fitted to."""
+
+    view: View
+    Z: Floats
+    rows: list[Ints]
+    training: list[Ints]
+    model: Covariance
+    completion: Completion
+    spectra: temporal.Spectra | None
+
+    def folds(self, n: int, new: bool) -> Folds:
+        return (
+            [(np.arange(n), self.model.overall)]
+            if new
+            else list(zip(self.rows, self.model.folds, strict=True))
+        )
+
+    def series(self, gaps: Bools, new: bool) -> temporal.Series:
+        assert self.spectra is not None
+        series = temporal.Series(gaps, self.folds(len(gaps), new), self.spectra.modes)
+        series.use((self.spectra.at_length(len(gaps)) if new else self.spectra).power)
+        return series
+
+
+def fit(
+    Z: Floats,
+    view: View,
+    prior: Prior,
+    timed: bool,
+    noise: Floats,
+    seed: int,
+    weights: Floats | None = None,
+) -> Stages:
+    """Given weights from a similar tile, it keeps them."""
+    Z, rng, (n, p) = view.forward(Z), np.random.default_rng(seed), Z.shape
+    folds, schedule = _plan(n, p, prior)
+    rows = covariance.split(n, folds, timed, rng)
+    informative, most = np.any(~np.isnan(Z), axis=1), max(_MOST_RECORDS, 20 * p)
+    training = [fold[informative[fold]][:: n // most + 1] for fold in rows]
+    if weights is not None:
+        schedule = _AGAIN._replace(settling=4, easing=2)
+    model = covariance.fit([Z[fold] for fold in training], prior, schedule, weights)
+    completion, spectra = complete(Z, list(zip(rows, model.folds, strict=True))), None
+    if timed:
+        spectra = temporal.fit(completion.values, np.isnan(Z), model, rows, noise)
+    return Stages(view, Z, rows, training, model, completion, spectra)
+
+
+def _plan(n: int, p: int, prior: Prior) -> tuple[int, Schedule]:
+    """The number of folds, and the iterations. More folds leave each S more records."""
+    if prior.kernels is not None or 2 * p > n:
+        # With few records for each variable, a record's values reach its own S through the other
+        # folds' fills, and the weights would learn to lean on that.
+        return 10 if n < 100 and not prior.pooled else 5, Schedule(10, 2, hold_out=True)
+    cheap = p**2 * (n + 5 * p) < 2e7
+    return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
+
+
+def refit(stages: Stages, data: Floats) -> Stages:
+    """With more gaps, and only the weights and the spectra remembered."""
+    Z, old = stages.view.forward(data), stages.model
+    model = covariance.fit([Z[fold] for fold in stages.training], old.prior, _AGAIN, old.weights)
+    completion = complete(Z, list(zip(stages.rows, model.folds, strict=True)))
+    return dataclasses.replace(stages, Z=Z, model=model, completion=completion)
+
+
+def batches(Z: Floats, folds: Folds) -> Folds:
+    """The folds in pieces whose conditional covariances fit in memory."""
+    pieces = []
+    for rows, gaussian in folds:
+        entries = (np.isnan(Z[rows]).sum(axis=1) ** 2).sum()
+        pieces += [
+            (part, gaussian)
+            for part in np.array_split(rows, entries // _MOST_ENTRIES + 1)
+            if len(part)
+        ]
+    return pieces
+
+
+def complete(Z: Floats, folds: Folds) -> Completion:
+    out = Completion(*np.empty((3, *Z.shape)))
+
+    pieces = batches(Z, folds)
+
+    def task(number: int) -> None:
+        rows, gaussian = pieces[number]
+        part = Z[rows]
+        x, given = gaussian.complete(part, group(np.isnan(part)))
+        out.values[rows], out.variances[rows] = x + gaussian.mean, given.variances(Z.shape[1])
+        out.surprises[rows] = (x @ gaussian.precision) ** 2 / gaussian.precision.diagonal()
+
+    threads.spread_over(task, len(pieces), Z.size * (Z.shape[1] + 100) * 2e-10 * (len(folds) > 1))
+    return out
+
+
+def opinions(
+    all_stages: list[Stages], data: Floats, asked: Bools, new: bool, timed: bool, by_likeness: bool
+) -> Opinions:
+    """About the `asked` gaps of the standardized data: `new` records, or the fitted ones."""
+    gaps, estimates, clues = np.isnan(data), {}, {}
+    for number, stages in enumerate(all_stages):
+        Z, view = stages.view.forward(data), stages.view
+        unchanged = not new and np.array_equal(gaps, np.isnan(stages.Z))
+        done = stages.completion if unchanged else complete(Z, stages.folds(len(Z), new))
+        values, slope = view.back(done.values, done.variances)
+        estimates[f"variables {number}"] = values[asked]
+        clues[f"spread {number}"] = np.log(done.variances[asked] * slope[asked] ** 2) / 2
+        if number == 0 and by_likeness:
+            for kind, change in enumerate(_from_similar(stages, Z, done, asked, new)):
+                estimates[f"similar {kind}"] = change[asked]
+        if number == len(all_stages) - 1:
+            rows, columns = asked.nonzero()
+            clues["record"] = _log_mean((done.surprises * ~gaps).sum(axis=1), (~gaps).sum(axis=1))[
+                rows
+            ]
+            source, seen = (stages.completion, ~np.isnan(stages.Z)) if new else (done, ~gaps)
+            clues["variable"] = _log_mean(
+                (source.surprises * seen).sum(axis=0) + 4, seen.sum(axis=0) + 3
+            )[columns]
+            clues["unexplained"] = np.sqrt(
+                done.variances[asked] / stages.model.overall.covariance.diagonal()[columns]
+            )
+            clues["level"] = np.log1p(done.values[asked] ** 2) / 2
+        if timed:
+            series = stages.series(gaps, new)
+            mean, surprises = temporal.conditional_mean(series, done.values)
+            least = np.minimum(series.variances(), done.variances)
+            estimates[f"time {number}"] = view.back(mean, least)[0][asked]
+            if number == len(all_stages) - 1:
+                clues |= _time_clues(
+                    gaps, asked, np.log(least[asked] / done.variances[asked]) / 2, surprises
+                )
+    return Opinions(estimates, clues)
+
+
+def _log_mean(sums: Floats, counts: Floats | Ints) -> Floats:
+    """Half the logarithm of a mean of squared surprises, drawn towards 1 where they are few."""
+    return np.log((np.maximum(sums, 0) + 1) / (np.maximum(counts, 0) + 2)) / 2
+
+
+def _time_clues(gaps: Bools, asked: Bools, gain: Floats, surprises: Floats) -> dict[str, Floats]:
+    steps, n = np.arange(len(gaps))[:, None], len(gaps)
+    since = (steps - np.maximum.accumulate(np.where(gaps, -2 * n, steps)))[asked]
+    until = (np.minimum.accumulate(np.where(gaps, 3 * n, steps)[::-1])[::-1] - steps)[asked]
+    depth, (rows, _) = 2 / (1 / since + 1 / until), asked.nonzero()
+    seen, surprises = (~gaps).astype(np.float64), surprises * ~gaps
+
+    def nearby(width: int, *parts: Floats) -> Floats:
+        return _log_mean(
+            *(width * uniform_filter1d(part, width, axis=0, mode="constant") for part in parts)
+        )
+
+    lost = 1 - seen.mean(axis=1)
+    return {
+        # As for a random walk, the variance grows with the depth, until time is of no more use.
+        "time spread": np.log(-np.expm1(depth * np.log1p(-0.999 * np.exp(2 * gain)))) / 2,
+        "time gain": gain,
+        "time gain near data": gain / np.sqrt(depth),
+        "time gain in lost records": gain * lost[rows] ** 4,
+        "time depth": np.log(depth),
+        "time depth in lost records": np.log(depth) * lost[rows] ** 4,
+        "time unrest": nearby(7, surprises.sum(axis=1), seen.sum(axis=1))[rows],
+        "time unrest of the variable": nearby(25, surprises, seen)[asked],
+    }
+
+
+def _from_similar(stages: Stages, Z: Floats, done: Completion, asked: Bools, new: bool) -> Floats:
+    gaussian, wanted = stages.model.overall, np.flatnonzero(asked.any(axis=1))
+    source = stages.completion
+    chosen = np.arange(0, len(source.values), len(source.values) // similar.MOST_DONORS + 1)
+    values, out = source.values[chosen], np.zeros((similar.CORRECTIONS, *Z.shape))
+    pulls = (values - gaussian.mean) @ gaussian.precision
+    for rows, _ in batches(Z, [(wanted, gaussian)]):
+        place = np.full(max(len(Z), len(source.values)), -1)
+        place[rows] = -1 if new else np.arange(len(rows))
+        donors = similar.Donors(
+            values.T.copy(), source.variances[chosen].T.copy(), pulls, place[chosen]
+        )
+        given = gaussian.complete(Z[rows], group(np.isnan(Z[rows])))[1]
+        out[:, rows] = similar.corrections(Z[rows], given, donors)
+    out[similar.KINDS :] -= done.values
+    return out

@@ -1,0 +1,125 @@
+"""Each stage of the default fill against dense linear algebra."""
+
+import numpy as np
+import pytest
+import scipy.fft
+
+from gapless.methods.fill import covariance, hiding, similar, space, temporal
+from gapless.methods.fill.covariance import Gaussian
+from gapless.numerics.conditional import condition
+from gapless.numerics.patterns import group
+
+
+def random_covariance(rng, p):
+    return np.cov(rng.normal(size=(p, p)) @ rng.normal(size=(p, 3 * p))) / p + 0.01 * np.eye(p)
+
+
+@pytest.mark.parametrize(("n", "p", "share"), [(60, 7, 0.4), (11, 40, 0.3), (4, 300, 0.7)])
+def test_conditional_gaussians(rng, n, p, share):
+    C, mean, gaps = random_covariance(rng, p), rng.normal(size=p), rng.random((n, p)) < share
+    Z, summed = np.where(gaps, np.nan, rng.normal(size=(n, p))), np.zeros((p, p))
+    x, given = Gaussian(mean, C).complete(Z, group(gaps))
+    for i, m in enumerate(gaps):
+        B = np.linalg.solve(C[np.ix_(~m, ~m)], C[np.ix_(~m, m)])
+        S = C[np.ix_(m, m)] - C[np.ix_(m, ~m)] @ B
+        np.testing.assert_allclose(x[i, m], (Z[i] - mean)[~m] @ B, atol=1e-8)
+        np.testing.assert_allclose(given.variances(p)[i, m], S.diagonal())
+        summed[np.ix_(m, m)] += S
+    np.testing.assert_allclose(given.summed(p), summed, atol=1e-9)
+
+
+@pytest.mark.parametrize("placed", [True, False])
+def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
+    p, gaps = 9, rng.random((20, 9)) < 0.3
+    prior = covariance.Prior(
+        space.kernels(rng.random((p, 3))) if placed else None, rng.uniform(1, 2, p), False
+    )
+    R, L, Z = (
+        random_covariance(rng, p),
+        np.ones((p, p)),
+        np.where(gaps, np.nan, rng.normal(size=gaps.shape)),
+    )
+
+    def model(w):
+        return covariance._regularized(R, w, covariance._mix(w, prior), prior) + (w[0] + w[2]) * L
+
+    def log_likelihood(w):
+        parts = ((model(w)[np.ix_(~m, ~m)], z[~m]) for z, m in zip(Z, gaps, strict=True))
+        return -sum(np.linalg.slogdet(C)[1] + z @ np.linalg.solve(C, z) for C, z in parts) / 2
+
+    w = rng.uniform(0.1, 1, 27 if placed else 6)
+    gaussian = Gaussian(np.zeros(p), model(w))
+    x, given = gaussian.complete(Z, group(gaps))
+    fits, expected = covariance._likelihood_terms(
+        R, L, gaussian.precision, x, given.summed(p), prior
+    )
+    slopes = [
+        (log_likelihood(w + step) - log_likelihood(w - step)) / 2e-6
+        for step in 1e-6 * np.eye(len(w))
+    ]
+    np.testing.assert_allclose((fits - expected) / 2, slopes, rtol=1e-4, atol=1e-6)
+
+
+def test_the_time_stage_is_a_conditional_gaussian(rng):
+    n, p, C = 14, 3, random_covariance(rng, 3)
+    d, modes = np.linalg.eigh(C)
+    power, gaps = rng.lognormal(size=(n, p)), rng.random((n, p)) < 0.4
+    turn = np.kron(scipy.fft.dct(np.eye(n), axis=0, norm="ortho"), (modes / np.sqrt(d)).T)
+    A, m, x = turn.T @ (turn / power.reshape(-1, 1)), gaps.ravel(), rng.normal(size=(n, p))
+    series = temporal.Series(
+        gaps, [(np.arange(f, n, 2), Gaussian(np.zeros(p), C)) for f in range(2)], modes
+    )
+    series.use(power)
+    T = np.linalg.inv(A[np.ix_(m, m)])
+    mean = series.solve(x, -series.times(x), tolerance=1e-10)
+    np.testing.assert_allclose(mean[gaps], -T @ A[np.ix_(m, ~m)] @ x[~gaps], atol=1e-7)
+    # Draws are linear in the white noise, so unit vectors give their covariance.
+    draws = [
+        series.solve(0 * x, series.push(unit.reshape(n, p)), 1e-10)[gaps] for unit in np.eye(n * p)
+    ]
+    np.testing.assert_allclose(np.transpose(draws) @ draws, T, atol=1e-7)
+
+
+def test_similar_records_are_kriged(rng):
+    n, p = 70, 12
+    values, gaps, P = (
+        rng.normal(size=(n, p)),
+        rng.random((n, p)) < 0.2,
+        np.linalg.inv(random_covariance(rng, p)),
+    )
+    gaps[0] = np.arange(p) < 10
+    variances = gaps * rng.uniform(0.1, 1, (n, p))
+    donors = similar.Donors(values.T.copy(), variances.T.copy(), values @ P, np.arange(n))
+    found = similar.corrections(np.where(gaps, np.nan, values), condition(P, group(gaps)), donors)
+    for i in np.flatnonzero(gaps.any(axis=1))[:4]:
+        m = gaps[i]
+        squares = ((values[:, None] - values) ** 2 + variances[:, None] + variances)[..., ~m]
+        r, sharp = np.sqrt(3 * squares.mean(axis=2)), np.log1p(squares / 0.03**2).mean(axis=2)
+        residuals = (values @ P)[:, m] @ np.linalg.inv(P[np.ix_(m, m)])
+        for kind, (K, nugget) in enumerate(
+            [((1 + r) * np.exp(-r), 0.3), (np.exp(-sharp / 4), 0.1)]
+        ):
+            np.fill_diagonal(K, 1 + nugget)
+            nearest = np.argsort(-K[i])[1:49]
+            for slot, j in enumerate(np.flatnonzero(m)):
+                seen = nearest[~gaps[nearest, j]]
+                weights = np.linalg.solve(K[np.ix_(seen, seen)], K[i, seen])
+                assert found[kind, i, j] == pytest.approx(weights @ residuals[seen, slot])
+                assert found[2 + kind, i, j] == pytest.approx(weights @ values[seen, j])
+
+
+def test_tiles_fill_each_variable_once(rng):
+    tiles = space.tiles(rng.random((2345, 3)), np.arange(2345))
+    assert sorted(np.concatenate([tile.columns[: tile.core] for tile in tiles])) == list(
+        range(2345)
+    )
+    assert all(len(set(tile.columns)) == len(tile.columns) < space.WHOLE for tile in tiles)
+
+
+def test_hidden_values_come_in_the_shapes_of_the_gaps(rng):
+    gaps = np.zeros((200, 5), bool)
+    gaps[20:60, 1] = gaps[100:140, 3] = True
+    for mask in hiding.rounds(gaps, np.ones(200, bool), True, None, rng):
+        assert not (mask & gaps).any()
+        assert mask.any(axis=0).tolist() == [False, True, False, True, False]
+        assert hiding.persist(mask)
