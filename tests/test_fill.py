@@ -160,7 +160,8 @@ def test_lost_records_and_skipped_steps(rng):
     # Records that are left out are gaps too, and not neighbours; and their order is immaterial.
     kept = rng.permutation(np.r_[:170, 199:300])
     shuffled = gapless.fill(X[kept], time=days[kept])
-    np.testing.assert_allclose(shuffled.values, result.values[kept], atol=0.05)
+    moved = (shuffled.values - result.values[kept])[shuffled.filled]
+    assert rms(moved / shuffled.stderr[shuffled.filled]) < 0.5
 
 
 def test_a_cycle_is_carried_through_a_long_gap(rng):

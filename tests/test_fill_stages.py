@@ -47,7 +47,7 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
         parts = ((model(w)[np.ix_(~m, ~m)], z[~m]) for z, m in zip(Z, gaps, strict=True))
         return -sum(np.linalg.slogdet(C)[1] + z @ np.linalg.solve(C, z) for C, z in parts) / 2
 
-    w = rng.uniform(0.1, 1, 27 if placed else 6)
+    w = rng.uniform(0.1, 1, 39 if placed else 6)
     gaussian = Gaussian(np.zeros(p), model(w))
     x, given = gaussian.complete(Z, group(gaps))
     fits, expected = covariance._likelihood_terms(
@@ -94,10 +94,10 @@ def test_similar_records_are_kriged(rng):
     for i in np.flatnonzero(gaps.any(axis=1))[:4]:
         m = gaps[i]
         squares = ((values[:, None] - values) ** 2 + variances[:, None] + variances)[..., ~m]
-        r, sharp = np.sqrt(3 * squares.mean(axis=2)), np.log1p(squares / 0.03**2).mean(axis=2)
+        r, sharp = np.sqrt(1.3 * squares.mean(axis=2)), np.log1p(squares / 0.03**2).mean(axis=2)
         residuals = (values @ P)[:, m] @ np.linalg.inv(P[np.ix_(m, m)])
         for kind, (K, nugget) in enumerate(
-            [((1 + r) * np.exp(-r), 0.3), (np.exp(-sharp / 4), 0.1)]
+            [((1 + r) * np.exp(-r), 0.2), (np.exp(-sharp / 4), 0.1)]
         ):
             np.fill_diagonal(K, 1 + nugget)
             nearest = np.argsort(-K[i])[1:49]

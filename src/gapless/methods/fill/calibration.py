@@ -15,8 +15,6 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 FEWEST = 30
 # The weights and the clues' factors are drawn towards their defaults, as by so many values.
 _WEIGHT_PRIOR, _CLUE_PRIOR, _VARIABLE_PRIOR = 10.0, 10.0, 40.0
-# Errors in one gap are alike, so the clues' prior also grows with the number of values.
-_CLUE_SHARE = 0.005
 # How much a variable's own factor on the similar records' correction is expected to vary.
 _FACTOR_SPREAD = 0.3
 _LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
@@ -78,19 +76,29 @@ def normal() -> Calibration:
     return Calibration({}, {}, {}, np.empty(0), ndtri(_LEVELS))
 
 
-def cross_checked(
-    opinions: Opinions, truth: Floats, columns: Ints, p: int, half: Bools
-) -> tuple[Floats, Bools]:
+class Trial(NamedTuple):
+    """The hidden values, standardized, and what the stages made of them."""
+
+    opinions: Opinions
+    truth: Floats
+    columns: Ints
+    stretches: Ints  # of neighbouring records, within which errors may be alike
+
+    def part(self, which: Bools) -> "Trial":
+        opinions = Opinions(*({k: v[which] for k, v in kind.items()} for kind in self.opinions))
+        return Trial(opinions, self.truth[which], self.columns[which], self.stretches[which])
+
+
+def cross_checked(trial: Trial, p: int) -> tuple[Floats, Bools]:
     """Each value's error and whether its 90 % interval holds, as calibrated on the other half."""
-    errors, inside = np.empty(len(truth)), np.empty(len(truth), bool)
+    half = trial.stretches % 2 == 0
+    if not 0.25 < half.mean() < 0.75:
+        half = np.arange(len(half)) % 2 == 0
+    errors, inside = np.empty(len(half)), np.empty(len(half), bool)
     for tested in half, ~half:
-        taught, judged = (
-            Opinions(*({k: v[which] for k, v in part.items()} for part in opinions))
-            for which in (~tested, tested)
-        )
-        how = calibrate(taught, truth[~tested], columns[~tested], p)
-        errors[tested] = truth[tested] - how.estimate(judged, columns[tested])
-        inside[tested] = how.covers(errors[tested], how.standard_error(judged, columns[tested]))
+        how, (opinions, truth, columns, _) = calibrate(trial.part(~tested), p), trial.part(tested)
+        errors[tested] = truth - how.estimate(opinions, columns)
+        inside[tested] = how.covers(errors[tested], how.standard_error(opinions, columns))
     return errors, inside
 
 
@@ -115,14 +123,19 @@ def unvalidated(names: list[str], values: int, p: int) -> Calibration:
     )
 
 
-def calibrate(opinions: Opinions, truth: Floats, columns: Ints, p: int) -> Calibration:
+def calibrate(trial: Trial, p: int) -> Calibration:
+    opinions, truth, columns, stretches = trial
     names, estimates = list(opinions.estimates), np.array(list(opinions.estimates.values())).T
-    weights = _for_each_variable(
-        names, estimates, truth, _weigh(names, estimates, truth), columns, p
-    )
+    # Errors in one gap are alike: it takes this many values to tell as much as one alone would.
+    misses = (truth - estimates @ _defaults(names)) * np.exp(-_base(opinions))
+    alike = max(np.sum(np.bincount(stretches, misses) ** 2) / (misses @ misses + 1e-300), 1)
+    weights = _weigh(names, estimates, truth, _WEIGHT_PRIOR + 3 * alike)
+    weights = _for_each_variable(names, estimates, truth, weights, columns, p)
     errors = truth - (estimates * weights[columns]).sum(axis=1)
     clues = np.array(list(opinions.clues.values())).T
-    factors, offset = _scale_model(clues, abs(errors) * np.exp(-_base(opinions)))
+    factors, offset = _scale_model(
+        clues, abs(errors) * np.exp(-_base(opinions)), _CLUE_PRIOR + 3 * alike
+    )
     spread = np.exp(_base(opinions) + clues @ factors + offset)
     sizes, counts = np.bincount(columns, abs(errors) / spread, p), np.bincount(columns, minlength=p)
     own = (sizes + _VARIABLE_PRIOR) / (counts + _VARIABLE_PRIOR)
@@ -134,7 +147,7 @@ def calibrate(opinions: Opinions, truth: Floats, columns: Ints, p: int) -> Calib
         dict(
             zip(opinions.clues, zip(clues.min(axis=0), clues.max(axis=0), strict=True), strict=True)
         ),
-        offset + np.log(own),
+        offset + np.log(own) + math.log1p(3 * alike / len(truth)) / 2,  # Few gaps leave doubt.
         _quantiles(errors / (spread * own[columns])),
     )
 
@@ -144,13 +157,13 @@ def _is_whole(names: list[str]) -> Bools:
     return np.array([not name.startswith("similar") for name in names])
 
 
-def _weigh(names: list[str], estimates: Floats, truth: Floats) -> Floats:
+def _weigh(names: list[str], estimates: Floats, truth: Floats, firmness: float) -> Floats:
     """Non-negative least squares, in which the whole estimates' weights add up to 1."""
     defaults, whole = _defaults(names), _is_whole(names)
     start = estimates @ defaults
     size = np.sqrt(np.mean((truth - start) ** 2)) + 1e-150
     changes, firm = (estimates - start[:, None] * whole) / size, 1e3 * math.sqrt(len(truth))
-    prior = np.diag(np.sqrt(_WEIGHT_PRIOR * np.mean(changes**2, axis=0)).clip(1e-3))
+    prior = np.diag(np.sqrt(firmness * np.mean(changes**2, axis=0)).clip(1e-3))
     targets = np.concatenate([(truth - start) / size, prior @ defaults, [firm]])
     weights = nnls(np.vstack([changes, prior, firm * whole]), targets)[0]
     return np.where(whole, weights / weights[whole].sum(), weights)
@@ -168,11 +181,11 @@ def _for_each_variable(
     return np.where(whole, weights, weights * factors[:, None])
 
 
-def _scale_model(clues: Floats, sizes: Floats) -> tuple[Floats, float]:
+def _scale_model(clues: Floats, sizes: Floats, firmness: float) -> tuple[Floats, float]:
     """E[size] = exp(clues · factors + offset), by gamma regression with a ridge."""
     centre, sizes = clues.mean(axis=0), sizes + 1e-12 + 1e-3 * sizes.mean()
     design = np.column_stack([clues - centre, np.ones(len(sizes))])
-    ridge = np.append(np.full(len(centre), _CLUE_PRIOR + _CLUE_SHARE * len(sizes)), 0)
+    ridge = np.append(np.full(len(centre), firmness), 0)
     beta = np.append(0 * centre, np.log(sizes.mean()))
     information = np.linalg.inv(design.T @ design + np.diag(ridge))
     for _ in range(25):

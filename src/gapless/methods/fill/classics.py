@@ -44,8 +44,7 @@ class Classic:
         for mask in hiding.rounds(
             gaps, np.ones(len(gaps), bool), self.time is not None, self.lonlat, rng
         )[:_ROUNDS]:
-            if len(gaps) > 1:
-                mask &= (~gaps & ~mask).any(axis=0)
+            mask &= (~gaps & ~mask).any(axis=0 if len(gaps) > 1 else None)
             values, errors = self.complete(np.where(mask, np.nan, self.X), self.time)
             mask &= ~np.isnan(values)
             parts.append((mask.nonzero()[1], (self.X - values)[mask], errors[mask]))

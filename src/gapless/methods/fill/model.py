@@ -16,8 +16,8 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 
 # So many tiles learn the covariance's weights from scratch. The others take their mean.
 _PILOT_TILES = 8
-# The most rounds of validation that each fit the covariance again.
-_MOST_REFITS = 3
+# The most rounds of validation that each fit the covariance again, unless that is quick.
+_MOST_REFITS, _FEW_VARIABLES = 3, 160
 # Similar records are validated on at most this many records.
 _MOST_VALIDATED = 4000
 
@@ -171,7 +171,7 @@ def _trials(problem: Problem) -> tuple[list[Bools], bool]:
     # folds, and with few records a value finds its way back through their fills.
     lasting = problem.timed and p > 1 and hiding.persist(gaps[usable])
     afresh = not problem.pooled and (lasting or (problem.points is not None and p > n))
-    return masks[: _MOST_REFITS if afresh else None], afresh
+    return masks[: _MOST_REFITS if afresh and p > _FEW_VARIABLES else None], afresh
 
 
 def _pilots(problem: Problem) -> range:
@@ -248,13 +248,10 @@ def _calibrate(problem: Problem, tried: _Answer) -> tuple[dict[bool, Calibration
         return {
             k: calibration.unvalidated(list(v.estimates), known, p) for k, v in variants.items()
         }, None
-    calibrations = {
-        k: calibration.calibrate(v, truth, tried.columns, p) for k, v in variants.items()
-    }
-    # Each half of the hidden values is judged by what the other half teaches.
-    along = tried.rows if len(problem.rows) >= 8 else tried.columns
-    half = along * 8 // (along.max() + 1) % 2 == 0
-    if min(half.sum(), (~half).sum()) < len(half) / 4:
-        half = np.arange(len(half)) % 2 == 0
-    errors, inside = calibration.cross_checked(tried.opinions, truth, tried.columns, p, half)
-    return calibrations, Hidden(tried.columns, errors * problem.scale[tried.columns], inside)
+    stretches = tried.rows * 16 // len(problem.Z) if problem.timed else tried.rows
+    if len(problem.rows) == 1:
+        stretches = np.argsort(problem.order)[tried.columns] * 16 // p
+    trials = {k: calibration.Trial(v, truth, tried.columns, stretches) for k, v in variants.items()}
+    errors, inside = calibration.cross_checked(trials[problem.timed], p)
+    hidden = Hidden(tried.columns, errors * problem.scale[tried.columns], inside)
+    return {k: calibration.calibrate(trial, p) for k, trial in trials.items()}, hidden

@@ -25,7 +25,7 @@ CORRECTIONS = 2 * KINDS
 MOST_DONORS = 3000
 _NEIGHBOURS = 48
 _SHARPNESS = 1 / 0.03**2
-_NUGGETS = 0.3, 0.1
+_NUGGETS = 0.2, 0.1
 
 
 class Donors(NamedTuple):
@@ -131,7 +131,7 @@ def _distances(
 
 @inline
 def _covariance(distance: float, kind: int) -> float:
-    r = math.sqrt(3 * distance)
+    r = math.sqrt(1.3 * distance)
     return math.exp(-distance / 4) if kind else (1 + r) * math.exp(-r)
 
 

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from gapless.numerics.arrays import Floats, Ints
 
 _SCALES = 4
+_ZONAL = 2.5
 # Up to this many variables are modelled together, and more in tiles of these sizes.
 WHOLE = 600
 _CORE, _HALO, _FAR = 140, 100, 70
@@ -23,12 +24,19 @@ class Tile(NamedTuple):
 
 
 def kernels(points: Floats) -> Floats:
-    """(kernel, p, p): Matérn 3/2 and Gaussian, from the neighbours' distance to half the domain."""
+    """(kernel, p, p), for points on the unit sphere.
+
+    Matérn 3/2 and Gaussian kernels from the neighbours' distance to half the domain, and the middle
+    ones again, drawn out from east to west as climate fields often are.
+    """
+    zonal = _isotropic(points * [1, 1, _ZONAL])[2:-2]
+    return np.concatenate([_isotropic(points), zonal])
+
+
+def _isotropic(points: Floats) -> Floats:
     distances = cdist(points, points)
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
-    if not np.isfinite(nearest).any():
-        return np.ones((1, *distances.shape))
-    finest = np.median(nearest)
+    finest = np.median(nearest) if np.isfinite(nearest).all() else 1.0
     stack = np.empty((2 * _SCALES, *distances.shape))
     for k, scale in enumerate(np.geomspace(finest, max(distances.max() / 2, 2 * finest), _SCALES)):
         r = np.minimum(distances * (math.sqrt(3) / scale), 60)  # Subnormal numbers are slow.

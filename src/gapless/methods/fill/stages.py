@@ -96,7 +96,7 @@ def _plan(n: int, p: int, prior: Prior) -> tuple[int, Schedule]:
     if prior.kernels is not None or 2 * p > n:
         # With few records for each variable, a record's values reach its own S through the other
         # folds' fills, and the weights would learn to lean on that.
-        return 10 if n < 100 and not prior.pooled else 5, Schedule(10, 2, hold_out=True)
+        return 10 if n < 100 and not prior.pooled else 5, Schedule(10, 5, hold_out=True)
     cheap = p**2 * (n + 5 * p) < 2e7
     return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
 
@@ -223,5 +223,5 @@ def _from_similar(stages: Stages, Z: Floats, done: Completion, asked: Bools, new
         )
         given = gaussian.complete(Z[rows], group(np.isnan(Z[rows])))[1]
         out[:, rows] = similar.corrections(Z[rows], given, donors)
-    out[similar.KINDS :] -= done.values
+    out[similar.KINDS :] -= done.values * np.any(~np.isnan(Z), axis=1, keepdims=True)
     return out

@@ -10,7 +10,7 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 # standard deviations. Others, such as temperatures in kelvin, fill alike at any offset.
 _LEAST_SKEW, _NEAR_ZERO = 0.3, 5.0
 # The logarithm starts at least this far below the smallest value.
-_MARGINS = 0.1, 0.2, 0.4, 0.8, 1.6
+_MARGIN = 0.1
 # For variables at places it starts further down, which is about as mild as a square root.
 _FIELD_MARGIN = 1.0
 
@@ -31,7 +31,7 @@ class View:
     def forward(self, Z: Floats) -> Floats:
         if not self.logged.any():
             return Z
-        logs = np.log(np.maximum(Z - self.origin, _MARGINS[0] / 4))
+        logs = np.log(np.maximum(Z - self.origin, _MARGIN / 4))
         return np.where(self.logged, (logs - self.mean) / self.spread, Z)
 
     def back(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
@@ -63,10 +63,9 @@ def views(Z: Floats, zero: Floats, together: bool) -> list[View]:
     logged &= judged(_moments(some)[2]) > _LEAST_SKEW
     if not logged.any():
         return [plain]
-    origin = np.minimum(zero, lowest - (_FIELD_MARGIN if together else _MARGINS[0]))
-    for margin in _MARGINS[1:]:  # Stop short of skewing them the other way.
-        overdone = judged(_moments(np.log(some - origin))[2]) < -0.3
-        origin = np.where(overdone, np.minimum(origin, lowest - margin), origin)
+    if logged.mean() > 0.5:  # Products become sums only if every factor gets its logarithm.
+        logged |= lowest >= zero - 1e-9
+    origin = np.minimum(zero, lowest - (_FIELD_MARGIN if together else _MARGIN))
     mean, spread, _ = _moments(np.log(some - origin))
     highest = np.log(2 * (np.fmax.reduce(Z, initial=1.0) - origin))
     return [

@@ -33,7 +33,8 @@ def standard_errors(data: Data, request: Request, queries: Queries) -> Floats:
     holes, share = first.holes()
     at_samples = first if queries is data.places else data.fit(request, data.places)
     variance = _residual_variance(data, request, noise, at_samples, queries)
-    errors = np.sqrt(variance * (first.rows[-1] * noise.inflation(request.h * math.sqrt(2))))
+    factor = first.rows[-1] * noise.inflation(request.h * math.sqrt(2))
+    errors = np.sqrt(variance * np.maximum(factor, 1e-300))  # The variance may be infinite.
     errors[:, holes] = np.where(share > 0, errors[:, holes], 0) * share
     for level in wider_levels(data, request, queries, holes, 1 - share):
         wider = request._replace(h=data.geometry.capped(level.h * _HOLE_WIDENING))
