@@ -129,7 +129,9 @@ def calibrate(trial: Trial, p: int) -> Calibration:
     # Errors in one gap are alike: it takes this many values to tell as much as one alone would.
     misses = (truth - estimates @ _defaults(names)) * np.exp(-_base(opinions))
     alike = max(np.sum(np.bincount(stretches, misses) ** 2) / (misses @ misses + 1e-300), 1)
-    weights = _weigh(names, estimates, truth, _WEIGHT_PRIOR + 3 * alike)
+    # Long gaps have the largest errors, but say the least about the weights that short ones need.
+    say = np.exp(-opinions.clues.get("time spread", np.zeros(len(truth))))
+    weights = _weigh(names, estimates * say[:, None], truth * say, _WEIGHT_PRIOR + 3 * alike)
     weights = _for_each_variable(names, estimates, truth, weights, columns, p)
     errors = truth - (estimates * weights[columns]).sum(axis=1)
     clues = np.array(list(opinions.clues.values())).T
