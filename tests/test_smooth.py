@@ -283,6 +283,7 @@ DATES = np.arange(3).astype("M8[D]")
         (([1, 2],), {"weights": [0, 0]}, "no valid sample"),
         (([],), {}, "no valid sample"),
         (([1, np.inf],), {}, r"y\[1\] is infinite"),
+        ((np.where(np.eye(9), -np.inf, np.nan),), {}, r"y\[0, 0\] is infinite"),
         (([1, 2],), {"weights": [1, -1]}, r"weights\[1\] is negative"),
         (([1, 2, 3], DATES), {"bandwidth": 2}, "must be a duration"),
         (([1, 2, 3], DATES), {"at": [1.5]}, "at must hold dates"),

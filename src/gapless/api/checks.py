@@ -20,7 +20,7 @@ _SMALL_JOB = 2**28
 
 def floats(name: str, data: Any) -> Floats:
     """C-contiguous float64 with NaN for each gap. Never write to it: it may be the caller's."""
-    values = _converted(name, data)
+    values = converted(name, data)
     flat = values.reshape(-1)
     _refuse_infinity(name, values, lambda part: flat[part], len(flat))
     return values
@@ -28,7 +28,7 @@ def floats(name: str, data: Any) -> Floats:
 
 def transposed(name: str, data: Any) -> Floats:
     """`floats(name, data).T.copy()`, for a matrix, in one pass on all threads."""
-    values = _converted(name, data)
+    values = converted(name, data)
     turned = np.empty(values.shape[::-1])
 
     def copy(rows: slice) -> Floats:
@@ -48,7 +48,8 @@ def _refuse_infinity(
         raise InputError(f"{name}[{place}] is infinite. Mark a gap with NaN.")
 
 
-def _converted(name: str, data: Any) -> Floats:
+def converted(name: str, data: Any) -> Floats:
+    """`floats`, without its search for infinity."""
     if hasattr(data, "toarray"):
         data = data.toarray()
     try:

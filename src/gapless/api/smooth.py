@@ -97,7 +97,9 @@ def smooth(
     >>> print(smooth([1, 3, np.nan, 7, 9], x, bandwidth=1).values.round(3))
     [1. 3. 5. 7. 9.]
     """
-    values, degree = checks.floats("y", y), checks.whole("degree", degree, 0, 2)
+    # A plain array's range is found anyway, and shows any infinity without a pass of its own.
+    values = (checks.converted if x is None and weights is None else checks.floats)("y", y)
+    degree = checks.whole("degree", degree, 0, 2)
     tolerance = checks.tolerance(tol)
     if values.ndim == 0 or values.size == 0:
         raise InputError(f"There is no valid sample: y has shape {values.shape}.")
@@ -189,6 +191,8 @@ def _array(
         )
     _check_values(y.reshape(1, -1), None if precision is None else precision.ravel())
     fitted = smoother.gridded(own, y, precision, _shape(axes, own.axes, *wrapping))
+    if not np.isfinite(fitted.groups[0][1].samples.units.radius).all():
+        checks.floats("y", y)
     return axes, _Place(own if fitted.places is None else None, y.shape), fitted
 
 

@@ -9,11 +9,12 @@ nodes m nearly half a bandwidth apart. So the values go down to those nodes and 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.gauss import bands
 from gapless.numerics.gauss.bands import Band
@@ -41,9 +42,9 @@ def sums(values: Floats, sources: Grid, targets: Grid, moments: Moments) -> Sepa
     ]
     exact, split = _costs(sources, targets, moments)
     if exact <= split:
-        matrices = [
-            _exact_band(sources.axes[k], targets.axes[k], moments, k) for k in range(len(moments.h))
-        ]
+        matrices = _for_each_axis(
+            lambda k: _exact_band(sources.axes[k], targets.axes[k], moments, k), targets.axes
+        )
         first, *rest = contractions(moments.terms)
         first = np.column_stack([np.take(channels, first[:, 0]), first[:, 1]])
         return Separable(values, matrices, (first, *rest))
@@ -73,7 +74,9 @@ def blur(
         return factor * np.exp((x - z) ** 2 * (-0.5 / variance))[None]
 
     radius, last = reach * math.sqrt(variance), len(sources) - 1
-    return [bands.band(sources[k], targets[k], radius, entries, k == last) for k in range(last + 1)]
+    return _for_each_axis(
+        lambda k: bands.band(sources[k], targets[k], radius, entries, k == last), sources
+    )
 
 
 def node_step(down: float, up: float, reach: float) -> float:
@@ -105,17 +108,23 @@ def ascend(
 ) -> Separable:
     """The second half, of variance ½. With u = m − z, the Hermite polynomial He_α(2u) averages to
     (x − z)^α under the integral, which gives the moments about the query."""
-    order, matrices = highest_order(moments.terms), []
-    for k, ratio in enumerate(moments.h / moments.scale):
+    order, radius = highest_order(moments.terms), moments.reach / math.sqrt(2)
 
-        def entries(m: Floats, z: Floats, ratio: float = ratio) -> Floats:
+    def along(k: int) -> Band:
+        ratio = moments.h[k] / moments.scale[k]
+
+        def entries(m: Floats, z: Floats) -> Floats:
             return gaussian_moments(2 * ratio * (m - z), -(ratio**2), order) * np.exp(
                 -((m - z) ** 2)
             )
 
-        radius, last = moments.reach / math.sqrt(2), k == len(nodes) - 1
-        matrices.append(bands.band(nodes[k], targets[k], radius, entries, last))
-    return Separable(coarse, matrices, contractions(moments.terms))
+        return bands.band(nodes[k], targets[k], radius, entries, k == len(nodes) - 1)
+
+    return Separable(coarse, _for_each_axis(along, targets), contractions(moments.terms))
+
+
+def _for_each_axis(make: Callable[[int], Band], axes: Sequence[Floats]) -> list[Band]:
+    return threads.spread_over(make, len(axes), 2.5e-7 * sum(map(len, axes)))
 
 
 def _exact_band(sources: Floats, targets: Floats, moments: Moments, k: int) -> Band:
