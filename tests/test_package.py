@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,14 +21,23 @@ results = [
     gapless.regem(X, maxit=1, stagtol=0, regress="ttls").X,
     gapless.smooth(X, bandwidth=2).values,
     gapless.smooth(x[:, 0] ** 2, x, bandwidth=0.2).stderr,
+    gapless.ksrmv(np.arange(70.0), rng.random(70), 1, [0.5, 74.5, 200]).f,
 ]
+from tests.test_kernel_engine import preferring_lattices
+with preferring_lattices():
+    results.append(gapless.smooth(x[:, 0] ** 2, x, bandwidth=0.2, tol=1e-2).values)
 """
 
 
 def python(code, **environment):
     command = [sys.executable, "-c", code]
     return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=True
+        command,
+        cwd=Path(__file__).parents[1],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=True,
     ).stdout
 
 

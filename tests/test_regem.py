@@ -2,6 +2,7 @@
 
 import _thread
 import doctest
+import signal
 import threading
 from pathlib import Path
 
@@ -214,8 +215,12 @@ def test_converges_on_real_smooth_data(name):
             )
 
 
-def test_ctrl_c_stops_a_run_and_leaves_the_pool_usable(rng, X):
+def test_ctrl_c_stops_a_run_and_leaves_the_pool_usable(rng, X, request):
     endless, expected = scattered(rng, smooth_field(rng, 500, 100), 0.3), gapless.regem(X).X
+    gapless.regem(endless, stagtol=0, maxit=6)  # So that the interrupt finds it compiled.
+    # A shell's background jobs start with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         gapless.regem(endless, stagtol=0, maxit=5000)

@@ -117,7 +117,8 @@ def _sums(
             near = 0
             for lane in range(count):
                 lanes[near], near = lane, near + (group[d + 1, lane] > 0)
-            _add_block(rows, (node - leaves) * SPAN, shape, steps, space, near)
+            if near:
+                _add_block(rows, (node - leaves) * SPAN, shape, steps, space, near)
             node = after(node)
         for t in range(len(steps)):
             for lane in range(count):
