@@ -137,6 +137,15 @@ def test_similar_records_find_what_a_line_cannot(rng):
     )
 
 
+@pytest.mark.parametrize("curved", [True, False])
+def test_a_long_table_uses_similar_records_only_if_they_help(rng, curved):
+    a = rng.normal(size=4500)
+    X = hide(
+        rng, np.column_stack([a, a**2 if curved else a]) + 0.3 * rng.normal(size=(4500, 2)), 0.1
+    )
+    assert ("similar 0" in gapless.fill(X)._method.estimate.calibration.weights) == curved
+
+
 @pytest.mark.parametrize("placed", [True, False])
 def test_many_variables_go_in_tiles(rng, placed):
     truth, lonlat = moving_field(rng, 6 if placed else 70, 700, memory=0)

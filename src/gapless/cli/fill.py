@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from gapless.cli import tables
-from gapless.cli.tables import EXISTING_FILE, Numbers, counted, listed
+from gapless.cli.tables import EXISTING_FILE, counted, listed
 from gapless.errors import InputError
 from gapless.files.output import replacing
 
@@ -32,10 +32,12 @@ _regem_options = tables.together(
     click.option("--stagtol", type=float, help="Relative change to stop at.  [default: 0.005]"),
     click.option("--maxit", type=int, help="Most iterations.  [default: 30]"),
     click.option("--inflation", type=float, help="Factor on residual covariances.  [default: 1]"),
-    click.option("--regpar", type=Numbers(), help="Fixed ridge parameter, or ttls truncations."),
+    click.option(
+        "--regpar", type=tables.numbers, help="Fixed ridge parameter, or ttls truncations."
+    ),
     click.option("--relvar-res", type=float, help="Least share of variance left.  [default: 0.05]"),
     click.option("--minvarfrac", type=float, help="Least share of variance kept.  [default: 0]"),
-    click.option("--scalefac", type=Numbers(), help="A fixed scale for each variable."),
+    click.option("--scalefac", type=tables.numbers, help="A fixed scale for each variable."),
     click.option("--xmis0", type=EXISTING_FILE, help="Table of first guesses for the gaps."),
     click.option("--c0", type=EXISTING_FILE, help="Table with a first covariance matrix."),
     click.option("--xcmp", type=EXISTING_FILE, help="Table of true values, to show the error."),

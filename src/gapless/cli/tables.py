@@ -19,13 +19,9 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".nc", ".zarr", ".mat", ".gz", ".zip"}
 
 
-class Numbers(click.ParamType[list[float]]):
+def numbers(text: str) -> list[float]:
     """One number, or several with commas between."""
-
-    name = "numbers"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> list[float]:
-        return [click.FLOAT(part, param, ctx) for part in str(value).split(",")]
+    return [float(part) for part in text.split(",")]
 
 
 def together(*decorators: Decorator) -> Decorator:

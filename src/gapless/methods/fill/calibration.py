@@ -89,6 +89,14 @@ class Trial(NamedTuple):
         return Trial(opinions, self.truth[which], self.columns[which], self.stretches[which])
 
 
+def without_idle_corrections(trial: Trial, p: int) -> Trial:
+    """Similar records take most of a long table's time, so they must lower its error by 1 %."""
+    whole = {k: v for k, v in trial.opinions.estimates.items() if not k.startswith("similar")}
+    plain = trial._replace(opinions=Opinions(whole, trial.opinions.clues))
+    with_them, without = (np.linalg.norm(cross_checked(t, p)[0]) for t in (trial, plain))
+    return trial if with_them < 0.99 * without else plain
+
+
 def cross_checked(trial: Trial, p: int) -> tuple[Floats, Bools]:
     """Each value's error and whether its 90 % interval holds, as calibrated on the other half."""
     half = trial.stretches % 2 == 0

@@ -252,6 +252,8 @@ def _calibrate(problem: Problem, tried: _Answer) -> tuple[dict[bool, Calibration
     if len(problem.rows) == 1:
         stretches = np.argsort(problem.order)[tried.columns] * 16 // p
     trials = {k: calibration.Trial(v, truth, tried.columns, stretches) for k, v in variants.items()}
+    if problem.by_likeness and not problem.timed and len(problem.Z) > _MOST_VALIDATED:
+        trials = {False: calibration.without_idle_corrections(trials[False], p)}
     errors, inside = calibration.cross_checked(trials[problem.timed], p)
     hidden = Hidden(tried.columns, errors * problem.scale[tried.columns], inside)
     return {k: calibration.calibrate(trial, p) for k, trial in trials.items()}, hidden
