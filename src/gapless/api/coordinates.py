@@ -41,12 +41,7 @@ class Axes(NamedTuple):
                 f"{name} has {len(given)} coordinates a point, "
                 f"but the samples have {len(self.origins)}."
             )
-        if (
-            isinstance(given, np.ndarray)
-            and self.origins[0] is None
-            and given.dtype.kind != "O"
-            and not self.has_times
-        ):
+        if isinstance(given, np.ndarray) and given.dtype.kind != "O" and not self.has_times:
             return checks.transposed(name, given.T)
         return np.array([self.floats(name, k, column) for k, column in enumerate(given)])
 

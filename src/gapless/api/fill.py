@@ -70,7 +70,7 @@ def run(
     name, seed = checks.choice("method", method, METHODS), checks.whole("seed", seed, 0)
     places = () if options["lonlat"] is None else checks.floats("lonlat", options["lonlat"]).shape
     table = fill_input.as_table(
-        data, one_record=len(places) > 1 and checks.floats("data", data).shape == places[:-1]
+        data, one_record=len(places) > 1 and checks.converted("data", data).shape == places[:-1]
     )
     job = fill_input.job(table, **options, fills_empty=name != "regem")
     X = table.X if job.modelled.all() else table.X.compress(job.modelled, axis=1)
