@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import gapless
 from gapless.methods.kernel import costs, engine, estimator
-from gapless.numerics.gauss import direct, grid, lattice, window
+from gapless.numerics.gauss import direct, grid, lattice, line, window
 from gapless.numerics.gauss.moments import Box, Moments
 from gapless.numerics.jit import kernel
 from gapless.numerics.simd import SPAN, load_block, store
@@ -83,6 +83,17 @@ def test_lattice(rng, cloud, d, degree, tol, h):
     assert_within(
         tol, ours.values, plain_kernel.smooth(y, x, z, h, degree=degree, weights=weights), y
     )
+
+
+@given(seeds, clouds, st.integers(0, 2), tolerances, st.sampled_from([0.1, 0.3, 2]))
+def test_a_line_with_crowded_cells(rng, cloud, degree, tol, h):
+    x = cloud(rng, 3000, 1)
+    y, z = np.column_stack([values_for(rng, x), values_for(rng, x)]), queries_for(rng, x, h)
+    with preferring_lattices(), mock.patch.object(line, "_CROWDED", 0):
+        ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree, tol=tol).values
+    for column, estimates in zip(y.T, ours.T, strict=True):
+        exact = plain_kernel.smooth(column, x, z, np.array([h]), degree=degree)
+        assert_within(tol, estimates, exact, column)
 
 
 @settings(max_examples=100)

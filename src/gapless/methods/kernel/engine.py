@@ -130,7 +130,8 @@ def _at_points(
     if d >= _SORTED_FROM:
         z, index, _ = _in_order(samples, fit.moments[0].h, z, index)
     blurred = [
-        lattice.Blurred(part, plan.targets, plan.complete) for part in _spread(fit, samples, plan)
+        lattice.Blurred(part, plan.targets, plan.complete, count)
+        for part in _spread(fit, samples, plan)
     ]
 
     def read(k: int, queries: slice, out: Floats) -> Sums:

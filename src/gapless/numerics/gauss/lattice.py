@@ -15,7 +15,7 @@ import numpy as np
 
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints, offsets
-from gapless.numerics.gauss import bands, grid
+from gapless.numerics.gauss import bands, grid, line
 from gapless.numerics.gauss.lattice_kernels import Frame, batch, read_points, spread_points
 from gapless.numerics.gauss.moments import Box, Grid, Moments, Term, contractions, highest_order
 from gapless.numerics.gauss.window import ENVELOPE, NODES, Window, design
@@ -124,7 +124,9 @@ def spread(points: Floats, columns: Floats, box: Box, moments: Moments, step: fl
         return into
 
     cells = int(frame.shape[0]) - NODES
-    if size * threads.count() * 1e-9 < seconds / 4:  # Each thread fills a lattice of its own.
+    if line.suits(frame, n):
+        values, tally = line.spread(points[0], channels, plain, frame, window.spread)
+    elif size * threads.count() * 1e-9 < seconds / 4:  # Each thread fills a lattice of its own.
         parts = threads.split(n, min(seconds, threads.SHORTEST_TASK * threads.count()))
         results = threads.imap(lambda part: task(part, (0, cells), blank()), parts)
         values, tally = next(results)
@@ -227,7 +229,7 @@ class Blurred:
     Further out the sums are 0: truly if the box is `complete`, else with an infinite bound.
     """
 
-    def __init__(self, source: Spread, box: Box, complete: bool) -> None:
+    def __init__(self, source: Spread, box: Box, complete: bool, queries: int) -> None:
         self._beyond = 0.0 if complete else math.inf
         moments, window = source.moments, source.window
         self._frame = _frame(box, source.frame.origin, moments.h, window.step)
@@ -250,12 +252,18 @@ class Blurred:
         self._weights = aligned(*units.shape, *window.read.shape[1:])
         self._weights[:] = window.read * units[..., None, None]
         self.errors = source.errors(on_grid=False)
+        self._table = None
+        if line.suits(self._frame, queries):
+            nodes, weights = (self._values, self._tally), self._weights[0]
+            self._table = line.Table(nodes, self._frame, moments.terms, weights, self._beyond)
 
     def read(self, z: Floats, queries: slice, out: Floats) -> None:
         """Write the terms at these of the queries z, (d, q), then the two tallies, into rows."""
+        if self._table is not None:
+            return self._table.read(z[0, queries], out)
         space = batch(len(z), self._weights.shape[1], self._program[1][-2])
         lattice, which = (_flat(self._values), _flat(self._tally)), (queries.start, queries.stop)
-        read_points(
+        return read_points(
             z, which, lattice, self._frame, self._weights, self._program, space, self._beyond, out
         )
 
