@@ -134,7 +134,7 @@ class FillResult(Filled):
             for errors, which in (expected or measured, measured)
             for unit in (spread[which], 1.0)
         ]
-        return Validation(len(hidden.errors), *sizes, float(hidden.inside.mean()))  # type: ignore[call-arg]
+        return Validation(len(hidden.errors), *sizes, hidden.coverage(0.9))  # type: ignore[call-arg]
 
     def draws(self, count: int, seed: int | None = 0) -> NDArray[Any]:
         """Completed copies of the data for multiple imputation, stacked along a new first axis.

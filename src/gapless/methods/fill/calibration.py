@@ -45,11 +45,11 @@ class Calibration:
     def quantile(self, level: float | Floats) -> Floats:
         return np.asarray(np.interp(level, _LEVELS, self.quantiles))
 
-    def covers(self, errors: Floats, standard_errors: Floats) -> Bools:
-        """By the 90 % interval."""
-        return (self.quantile(0.05) * standard_errors <= errors) & (
-            errors <= self.quantile(0.95) * standard_errors
-        )
+    def level(self, errors: Floats, standard_errors: Floats) -> Floats:
+        """The inverse of `quantile`. Where quantiles are tied, it is their middle level."""
+        scores = errors / np.maximum(standard_errors, 1e-300)
+        from_above = np.interp(-scores, -self.quantiles[::-1], _LEVELS[::-1])
+        return (np.interp(scores, self.quantiles, _LEVELS) + from_above) / 2
 
     def from_normal(self, scores: Floats) -> Floats:
         return self.quantile(ndtr(scores))
@@ -67,8 +67,13 @@ class Hidden(NamedTuple):
     """For each value that was hidden for validation."""
 
     columns: Ints
-    errors: Floats  # in the data's units
-    inside: Bools  # whether its 90 % interval held it
+    truth: Floats  # in the data's units
+    errors: Floats
+    levels: Floats  # each error's place in its predicted distribution, from 0 to 1
+
+    def coverage(self, share: float) -> float:
+        """How many of the intervals that should hold this share did."""
+        return float(np.mean(abs(self.levels - 0.5) <= share / 2))
 
 
 def normal() -> Calibration:
@@ -97,17 +102,17 @@ def without_idle_corrections(trial: Trial, p: int) -> Trial:
     return trial if with_them < 0.99 * without else plain
 
 
-def cross_checked(trial: Trial, p: int) -> tuple[Floats, Bools]:
-    """Each value's error and whether its 90 % interval holds, as calibrated on the other half."""
+def cross_checked(trial: Trial, p: int) -> tuple[Floats, Floats]:
+    """Each value's error and that error's level, as calibrated on the other half."""
     half = trial.stretches % 2 == 0
     if not 0.25 < half.mean() < 0.75:
         half = np.arange(len(half)) % 2 == 0
-    errors, inside = np.empty(len(half)), np.empty(len(half), bool)
+    errors, levels = np.empty((2, len(half)))
     for tested in half, ~half:
         how, (opinions, truth, columns, _) = calibrate(trial.part(~tested), p), trial.part(tested)
         errors[tested] = truth - how.estimate(opinions, columns)
-        inside[tested] = how.covers(errors[tested], how.standard_error(opinions, columns))
-    return errors, inside
+        levels[tested] = how.level(errors[tested], how.standard_error(opinions, columns))
+    return errors, levels
 
 
 def _base(opinions: Opinions) -> Floats:

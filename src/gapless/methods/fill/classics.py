@@ -47,11 +47,11 @@ class Classic:
             mask &= (~gaps & ~mask).any(axis=0 if len(gaps) > 1 else None)
             values, errors = self.complete(np.where(mask, np.nan, self.X), self.time)
             mask &= ~np.isnan(values)
-            parts.append((mask.nonzero()[1], (self.X - values)[mask], errors[mask]))
-        columns, misses, errors = map(np.concatenate, zip(*parts, strict=True))
+            parts.append((mask.nonzero()[1], self.X[mask], (self.X - values)[mask], errors[mask]))
+        columns, truth, misses, errors = map(np.concatenate, zip(*parts, strict=True))
         if min(len(columns), int(np.sum(~gaps))) < calibration.FEWEST:
             return None
-        return Hidden(columns, misses, calibration.normal().covers(misses, errors))
+        return Hidden(columns, truth, misses, calibration.normal().level(misses, errors))
 
     def fill(self, X: Floats, time: Floats | None) -> Estimate:
         return _at_gaps(X, *self.complete(X, time))

@@ -254,6 +254,7 @@ def _calibrate(problem: Problem, tried: _Answer) -> tuple[dict[bool, Calibration
     trials = {k: calibration.Trial(v, truth, tried.columns, stretches) for k, v in variants.items()}
     if problem.by_likeness and not problem.timed and len(problem.Z) > _MOST_VALIDATED:
         trials = {False: calibration.without_idle_corrections(trials[False], p)}
-    errors, inside = calibration.cross_checked(trials[problem.timed], p)
-    hidden = Hidden(tried.columns, errors * problem.scale[tried.columns], inside)
+    errors, levels = calibration.cross_checked(trials[problem.timed], p)
+    centre, scale = problem.centre[tried.columns], problem.scale[tried.columns]
+    hidden = Hidden(tried.columns, centre + scale * truth, scale * errors, levels)
     return {k: calibration.calibrate(trial, p) for k, trial in trials.items()}, hidden
