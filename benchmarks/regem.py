@@ -9,7 +9,7 @@ import numpy as np
 
 import gapless
 from benchmarks.measure import SHARED, Target, peak_bytes, seconds, timed
-from gapless.files import table
+from gapless.files import table, tabular
 from tests import plain_regem
 from tests.command import gapless_command
 from tests.synthetic import factor_data, scattered, staircase
@@ -155,7 +155,7 @@ def near_peak(wanted):
 def command_line(wanted):
     """From reading the file to both outputs on disk, without Python's start."""
     if wanted("stations") and (path := SHARED / "files" / "pm25_missing.txt").exists():
-        X = table.read(path, table.Reading()).values
+        X = tabular.read(path, table.Reading()).values
         with tempfile.TemporaryDirectory() as folder:
             arguments = "fill", path, "--method", "regem", "-o", Path(folder) / "out.csv", "--force"
             time, run = timed(lambda: gapless_command(*arguments))

@@ -23,3 +23,16 @@ def gapless_command(*arguments):
     ):
         main()
     return SimpleNamespace(code=exit_.value.code or 0, out=out.getvalue(), err=err.getvalue())
+
+
+def succeeds(words):
+    """Runs a command that is given as one string, and returns what it printed."""
+    run = gapless_command(*words.split())
+    assert run.code == 0, run.err
+    return run.out
+
+
+def fails(words, code=1):
+    run = gapless_command(*words.split())
+    assert (run.code, run.err.count("Error:")) == (code, 1), run.out + run.err
+    return run.err

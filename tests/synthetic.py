@@ -56,3 +56,25 @@ def moving_field(rng, n, p, memory=0.9, noise=0.1):
     for i in range(1, n):
         strengths[i] = memory * strengths[i - 1] + np.sqrt(1 - memory**2) * strengths[i]
     return strengths @ waves + noise * rng.normal(size=(n, p)), lonlat
+
+
+def cube(rng, shape=(30, 6, 8), share=0.2):
+    """A Dataset by the CF conventions with gaps in "sst", and the truth."""
+    import xarray as xr
+
+    n, rows, columns = shape
+    lat, lon = np.linspace(44, 40, rows), np.linspace(-3, 3, columns)
+    places = np.dstack(np.meshgrid(lon, lat)).reshape(-1, 2)
+    waves = np.cos(places @ rng.normal(size=(2, 30)) * 0.5 + rng.uniform(0, 7, 30)).T / np.sqrt(15)
+    strengths = rng.normal(size=(n, 30))
+    for i in range(1, n):
+        strengths[i] = 0.9 * strengths[i - 1] + 0.44 * strengths[i]
+    truth = (15 + strengths @ waves + 0.05 * rng.normal(size=(n, len(places)))).reshape(shape)
+    attrs = {"units": "degC", "standard_name": "sea_surface_temperature"}
+    coords = {
+        "time": np.datetime64("2020-01-01", "ns") + np.arange(n).astype("m8[D]"),
+        "lat": ("lat", lat, {"units": "degrees_north", "standard_name": "latitude"}),
+        "lon": ("lon", lon, {"units": "degrees_east", "standard_name": "longitude"}),
+    }
+    gappy = np.where(rng.random(shape) < share, np.nan, truth).astype(np.float32)
+    return xr.Dataset({"sst": (list(coords), gappy, attrs)}, coords, {"title": "Waves"}), truth

@@ -14,10 +14,7 @@ from tests.synthetic import factor_data, scattered
 ROOT = Path(__file__).parents[1]
 STATIONS = ROOT.parent / "shared" / "files" / "pm25_missing.txt"
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 @pytest.fixture
@@ -101,12 +98,11 @@ def test_options_as_flags(frame, flags, options):
         ("a,b\n1,2\n3,\n", "--maxitt 3", 2, "Did you mean"),
         ("a,b\n1,2\n3,\n", "--regress lasso", 1, "regress must be one of"),
         ("a,b\n1,2\n3,\n", "--method auto --maxit 3", 2, "--maxit does not apply"),
-        ("a,b\n1,2\n3,\n", "--method regem --lower 0", 2, "--lower does not apply"),
-        ("a,b\n1,2\n3,\n", "--stations bad.csv", 1, "one column named longitude"),
+        ("a,b\n1,2\n3,\n", "--stations bad.csv", 1, "columns named longitude and latitude"),
         ("t,b\n01/02/2020,2\n02/02/2020,\n", "", 1, "day and month could be swapped"),
         ("a,b\n1,2\n3,\n", "--var c", 1, "no column 'c'. Its columns are 'a', 'b'"),
         ("a,b\n1,2\n3,\n", "-o nowhere/out.csv", 1, "Cannot write nowhere/out.csv"),
-        ("a,b\n1,2\n3,\n", "-o out.xlsx", 1, "delimited text, not .xlsx"),
+        ("a,b\n1,2\n3,\n", "-o out.nc", 1, "must end in .csv, .tsv, .xlsx or .parquet"),
         ("a,b\n1,2\n3,\n", "-o bad.csv --force", 1, "is an input file"),
     ],
 )
@@ -174,5 +170,5 @@ def test_which_column_is_the_time(frame, name, labels, flags, used):
     assert (
         "Time: column" in gapless_command("fill", "in.csv", "-o", "out.csv", *flags).out
     ) == used
-    expected = gapless.fill(frame, time=np.arange(60) if used else None)
+    expected = gapless.fill(frame, time=np.arange(60) if used else False)
     np.testing.assert_allclose(numbers("out.csv"), expected.values, atol=1e-4)

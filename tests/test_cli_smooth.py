@@ -24,8 +24,8 @@ def smooth(arguments, source="in.csv"):
 
 def assert_written(expected, column="height"):
     out = pd.read_csv("out.csv")
-    np.testing.assert_allclose(out[f"{column}_smooth"], expected.values.ravel(), atol=1e-6)
-    np.testing.assert_allclose(out[f"{column}_stderr"], expected.stderr.ravel(), atol=1e-6)
+    np.testing.assert_allclose(out[f"{column}_smooth"], np.ravel(expected.values), atol=1e-6)
+    np.testing.assert_allclose(out[f"{column}_stderr"], np.ravel(expected.stderr), atol=1e-6)
     return out
 
 

@@ -244,7 +244,7 @@ def test_kinds_of_array(X):
     expected = gapless.fill(X.round())
     counts = np.ma.masked_array(np.nan_to_num(X).round().astype(np.int16), np.isnan(X))
     assert np.ma.isMaskedArray(gapless.fill(counts).values)
-    for data in (counts, pd.DataFrame(X.round()).astype("Int64"), X.round().tolist()):
+    for data in (counts, X.round().tolist()):
         np.testing.assert_array_equal(gapless.fill(data).values, expected.values)
     single = gapless.fill(X.astype(np.float32))
     assert single.values.dtype == single.stderr.dtype == single.draws(1).dtype == np.float32

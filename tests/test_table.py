@@ -1,13 +1,15 @@
 """Tables as people save them."""
 
-import io
 import re
+import tempfile
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from gapless import InputError
-from gapless.files import table
+from gapless.files import delimited, detect, table, tabular
 
 CLEAN = """\
 date,site,temp,flow
@@ -55,14 +57,22 @@ SPELLINGS = {
 def read(tmp_path):
     def read(content, **reading):
         (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        return table.read(tmp_path / "t.csv", table.Reading(**reading))
+        return tabular.read(tmp_path / "t.csv", table.Reading(**reading))
 
     return read
 
 
 def written(found, values, where):
-    found.write(file := io.BytesIO(), values, where)
-    return file.getvalue()
+    edits = [
+        table.Edit(j, values[:, k], where[:, k], 6) for k, j in enumerate(found.columns.tolist())
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        delimited.write(path := Path(folder, "t.csv"), found, edits, found.style)
+        return path.read_bytes()
+
+
+def gaps(found):
+    return np.isnan(found.values) & ~found.as_typed
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
@@ -73,7 +83,7 @@ def test_every_spelling_reads_like_the_clean_file_and_is_kept(read, name):
     if name != "short rows":
         same = written(found, found.values, np.zeros((5, 2), bool))
         assert same == (content.encode() if isinstance(content, str) else content)
-    filled = read(written(found, np.full((5, 2), 0.5), found.gaps))
+    filled = read(written(found, np.full((5, 2), 0.5), gaps(found)))
     np.testing.assert_array_equal(filled.values, np.nan_to_num(VALUES, nan=0.5))
 
 
@@ -96,10 +106,43 @@ def test_headers_and_labels(read, content, names, records):
     assert (found.names, len(found.values)) == (names, records)
 
 
+@pytest.mark.parametrize("name", [name for name in SPELLINGS if name != "excel unicode"])
+def test_long_files_read_alike_on_the_quick_paths(tmp_path, rng, name):
+    """Each spelling, with thousands of plain rows in its middle."""
+    content = SPELLINGS[name] if isinstance(SPELLINGS[name], bytes) else SPELLINGS[name].encode()
+    lines = content.splitlines(keepends=True)
+    at = next(i for i, line in enumerate(lines) if b"2021-03-05" in line)
+    mark = b"," if b";" in lines[at] else b"."
+    more = [lines[at].replace(b"870", b"%d%s%d" % (k, mark, k % 97)) for k in range(1000, 4000)]
+    (path := tmp_path / "t.csv").write_bytes(b"".join(lines[:at] + more + lines[at:]))
+    quick = tabular.read(path, table.Reading())
+    with mock.patch.object(delimited, "_split_evenly", return_value=None):
+        slow = detect.table(*delimited.read(path), path, table.Reading(), quickly=False)
+    assert quick.values.shape == (3005, 2)
+    np.testing.assert_array_equal(quick.values[[0, 1, 2, 3, -1]], VALUES)
+    np.testing.assert_array_equal(quick.values, slow.values)
+    assert (quick.cells, quick.other_rows) == (slow.cells, slow.other_rows)
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ('1,"2,5"', "line 2502, column 'b' has '2,5'.*one decimal mark"),
+        ("1,inf", "line 2502, column 'b' is infinite"),
+        ("1,2,3", "line 2502 has 3 cells"),
+        ('1,"2', "line 2502: a quote is out of place"),
+    ],
+)
+def test_a_fault_deep_in_a_long_file_is_named(read, odd, message):
+    rows = [f"{k % 7}.25,{k}.5" for k in range(5000)]
+    with pytest.raises(InputError, match=message):
+        read("\n".join(["a,b", *rows[:2500], odd, *rows[2500:]]))
+
+
 def test_detection_limits_are_kept_as_typed(read):
     found = read("lead,zinc\n<0.5,3\n<0.5,\n0.7,4\nerror,5\n0.9,6\n")
     assert found.as_typed[:, 0].tolist() == [True, True, False, True, False]
-    assert written(found, np.full((5, 2), 1.0), found.gaps).startswith(
+    assert written(found, np.full((5, 2), 1.0), gaps(found)).startswith(
         b"lead,zinc\n<0.5,3\n<0.5,1\n"
     )
 

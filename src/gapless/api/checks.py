@@ -76,6 +76,10 @@ def tolerance(value: Any) -> float:
     return number("tol", value, "a number from 1e-10 to 0.1", lambda x: 1e-10 <= x <= 0.1)
 
 
+def share(name: str, value: Any) -> float:
+    return number(name, value, "a share between 0 and 1, such as 0.9", lambda x: 0 < x < 1)
+
+
 def _describe(dtype: np.dtype[Any]) -> str:
     kinds = {"c": "complex numbers", "M": "dates", "m": "durations", "U": "text", "S": "text"}
     return kinds.get(dtype.kind, str(dtype))

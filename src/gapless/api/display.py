@@ -1,28 +1,47 @@
 """Shows progress on standard error."""
 
 import contextlib
+import datetime
 import sys
 from collections.abc import Callable, Iterator
 from typing import Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeElapsedColumn
+from rich.text import Text
 
 from gapless.methods.regem.em import Iteration
 
 
-def _progress(console: Console) -> Progress:
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+class _TimeLeft(ProgressColumn):
+    """By the pace so far. Rich's own looks back only half a minute, and steps may take longer."""
+
+    def render(self, task: Task) -> Text:
+        if not (task.completed and task.elapsed):
+            return Text()
+        done_at = task.fields.get("done_at", task.elapsed)
+        left = datetime.timedelta(seconds=round(max(done_at / task.completed - task.elapsed, 0)))
+        return Text(f"about {left} left", "progress.remaining")
+
+
+def _progress(console: Console, shown: bool = True, *more: ProgressColumn) -> Progress:
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn(), *more
+    return Progress(
+        *columns, console=console, transient=True, disable=not (shown and console.is_terminal)
+    )
 
 
 @contextlib.contextmanager
-def bar(title: str) -> Iterator[Callable[[float], None]]:
+def bar(title: str, shown: bool, measured: bool = True) -> Iterator[Callable[[float], None]]:
     """A progress bar, in a terminal, and the function that moves it on by a share."""
-    progress = _progress(Console(file=sys.stderr))
-    task = progress.add_task(title, total=1)
+    progress = _progress(Console(file=sys.stderr), shown, _TimeLeft())
+    task = progress.add_task(title, total=1 if measured else None)
+
+    def advance(share: float) -> None:
+        progress.update(task, advance=share, done_at=progress.tasks[0].elapsed)
+
     with contextlib.nullcontext() if progress.disable else progress:
-        yield lambda share: progress.advance(task, share)
+        yield advance
 
 
 class Display:

@@ -1,54 +1,80 @@
 """`fill`: the best estimate for each gap, with nothing to tune."""
 
+import functools
 import warnings
-from typing import Any, Literal
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
-from numpy.typing import ArrayLike
+import numpy as np
 
-from gapless.api import checks, fill_input
+from gapless.api import checks, fill_input, regem_options
 from gapless.api.fill_input import Job
 from gapless.api.fill_result import FillResult, Method
+from gapless.api.matrix import Hints, Matrix
+from gapless.api.regem import Watcher, unwatched
 from gapless.errors import ConvergenceWarning, InputError
 from gapless.methods.fill import classics, model, problem
 from gapless.methods.kernel import sphere
 from gapless.methods.regem import em
-from gapless.numerics.arrays import Floats
+from gapless.methods.tuned import Tuned
+from gapless.wording import counted
 
 METHODS = "auto", "regem", "kernel"
 
 
+class Options(NamedTuple):
+    method: str = "auto"
+    bounds: Any = None
+    max_gap: Any = None
+    seed: int = 0
+    regem: Mapping[str, Any] | None = None  # under MATLAB's names
+    watcher: Watcher = unwatched
+    validates: bool = True  # whether the summary does, which for regem takes three more fits
+
+
 def fill(
-    data: ArrayLike,
+    data: Any,
     *,
-    lonlat: ArrayLike | None = None,
-    time: ArrayLike | None = None,
+    lonlat: Any = None,
+    time: Any = None,
+    dim: Hashable | None = None,
+    variables: Sequence[Hashable] | None = None,
     method: Literal["auto", "regem", "kernel"] = "auto",
-    bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     max_gap: Any = None,
-    mask: ArrayLike | None = None,
+    mask: Any = None,
+    reject: Mapping[Hashable, Any] | None = None,
     seed: int = 0,
 ) -> FillResult:
-    """Fill the gaps of an array, with error bars that are tested on hidden values.
+    """Fill the gaps of data, with error bars that are tested on hidden values.
 
     Parameters
     ----------
-    data : array or masked array
-        Records along the first axis, and variables along the others. NaN or the mask marks a gap.
-        A vector is a series. An array of `lonlat`'s shape, less its last axis, is one image.
-    lonlat : (p, 2) array, optional
+    data : array, masked array, Series, DataFrame, DataArray or Dataset
+        An array has records along its first axis and variables along the others, and NaN or its
+        mask marks a gap. A vector is a series, and an array of `lonlat`'s shape, less its last
+        axis, is one image. Labelled data bring their own times and places.
+    lonlat : (p, 2) array, or a DataFrame or dict by station, optional
         Each variable's longitude and latitude in degrees. The variables then share one unit.
-    time : (n,) array of numbers or dates, optional
+    time : (n,) numbers or dates, a name, or False, optional
         Each record's time. Steps may be uneven. Without it, the records' order means nothing.
+    dim : name, optional
+        The dimension along which the records of xarray data lie. By default the time's.
+    variables : list of names, optional
+        The columns or variables to use. By default all that hold measurements.
     method : {"auto", "regem", "kernel"}, default "auto"
         The others are the classic methods at their defaults, with their own standard errors.
     bounds : (lower, upper), optional
-        Each None, a number, or one for each variable. They hold for values, intervals and draws.
-        By default, data that pile up at zero and never go below it get the lower bound 0.
+        Each None, a number, or one for each variable, as an array or a dict by name. They hold for
+        values, intervals and draws. By default, data that pile up at zero and never go below it
+        get the lower bound 0.
     max_gap : int or duration, optional
         Gaps of more steps than this, or of a longer time, are left empty, whole.
-    mask : boolean array of the data's or a record's shape, optional
-        True for gaps to leave empty, such as land. With a mask and `lonlat`, a variable that was
-        never observed is filled from its neighbours unless it is masked.
+    mask : booleans of the data's or a record's shape, a name, or False, optional
+        True for gaps to leave empty, such as land. By default a Dataset's own land mask. With a
+        mask and places, a variable that was never observed is filled unless it is masked.
+    reject : dict, optional
+        From the name of a quality flag to its values or meanings that turn a value into a gap.
     seed : int, default 0
 
     Examples
@@ -59,40 +85,55 @@ def fill(
     >>> print(fill(series).values[[50, 120, 121]].round(2))
     [-0.54 -0.91 -0.8 ]
     """
-    options = {"lonlat": lonlat, "time": time, "bounds": bounds, "max_gap": max_gap, "mask": mask}
-    return run(data, method, seed, options, lambda share: None)
+    variables = [variables] if isinstance(variables, str) else variables
+    if not isinstance(reject, Mapping | None):
+        raise InputError("reject must map a flag's name to its bad values, as in {'qc': [3, 4]}.")
+    hints = Hints(lonlat, time, dim, mask, variables, reject)
+    return run(data, hints, Options(method, bounds, max_gap, seed))
 
 
-def run(
-    data: Any, method: Any, seed: Any, options: dict[str, Any], advance: model.Advance
-) -> FillResult:
+def _silent(share: float) -> None:
+    pass
+
+
+def run(data: Any, hints: Hints, options: Options, advance: model.Advance = _silent) -> FillResult:
     """`fill`, telling `advance` of its progress."""
-    name, seed = checks.choice("method", method, METHODS), checks.whole("seed", seed, 0)
-    places = () if options["lonlat"] is None else checks.floats("lonlat", options["lonlat"]).shape
-    table = fill_input.as_table(
-        data, one_record=len(places) > 1 and checks.converted("data", data).shape == places[:-1]
+    options = options._replace(
+        method=checks.choice("method", options.method, METHODS),
+        seed=checks.whole("seed", options.seed, 0),
     )
-    job = fill_input.job(table, **options, fills_empty=name != "regem")
-    X = table.X if job.modelled.all() else table.X.compress(job.modelled, axis=1)
-    return FillResult(table, job, _fit(name, X, job, seed, advance) if X.size else None)
+    matrix = fill_input.read(data, hints)
+    job = fill_input.job(matrix, options.bounds, options.max_gap, options.method != "regem")
+    if options.method == "kernel" and job.lonlat is None and job.time is None:
+        raise InputError('method="kernel" needs lonlat or time, to know which values are near.')
+    fit = functools.partial(_fit, matrix, job, options)
+    if not job.fillable(matrix.X).any():  # Then the fit waits until its model is asked for.
+        return FillResult(matrix, job, options, None, functools.partial(fit, _silent))
+    return FillResult(matrix, job, options, fit(advance), None)
 
 
-def _fit(name: str, X: Floats, job: Job, seed: int, advance: model.Advance) -> Method:
-    size = f"fill on {len(X):,} records of {X.shape[1]:,} variables"
-    if name == "auto":
+def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> Method | None:
+    X = matrix.X if job.modelled.all() else matrix.X.compress(job.modelled, axis=1)
+    size, seed = f"fill on {len(X):,} records of {X.shape[1]:,} variables", options.seed
+    if not X.size:
+        return None
+    if options.method == "auto":
         checks.fits_in_memory(size, problem.peak_bytes(X, job.time is not None))
         points = None if job.lonlat is None else sphere.directions(*job.lonlat.T).T
         return model.fit(problem.pose(X, points, job.time, seed), advance)
-    if name == "kernel":
-        if job.lonlat is None and job.time is None:
-            raise InputError('method="kernel" needs lonlat or time, to know which values are near.')
+    if options.method == "kernel":
         return classics.Kernel(X, job.lonlat, job.time, seed)
     if len(X) < 2:
         raise InputError('method="regem" needs at least two records.')
     checks.fits_in_memory(size, em.peak_bytes(*X.shape))
-    fitted = classics.Regem(X, job.lonlat, job.time, seed)
-    if not fitted.fit.converged:
-        change = fitted.fit.history[-1].relative_change
-        message = f"RegEM did not converge (last relative change {change:.2g})."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return fitted
+    settings = regem_options.settings(
+        {"seed": seed, **(options.regem or {})}, matrix.X, job.modelled
+    )
+    with options.watcher(settings.most_iterations) as monitor:
+        fit = em.fit(X, settings, monitor)
+    matrix.notes.append(f"RegEM {fit.outcome}.")
+    if lost := int(np.isnan(X).all(axis=1).sum()):
+        matrix.notes.append(f"{counted(lost, 'record')} had no value at all, and got the mean.")
+    if not fit.converged:
+        warnings.warn(f"RegEM {fit.outcome}.", ConvergenceWarning, stacklevel=4)
+    return Tuned(X, job.lonlat, job.time, seed, settings, fit)

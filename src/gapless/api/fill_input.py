@@ -1,29 +1,15 @@
-"""The arguments of `fill`, checked and turned into a matrix of records by variables."""
+"""The arguments of `fill`, checked: which cells are to be filled, from what, and within what."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gapless.api import checks, coordinates
+from gapless.api import checks, coordinates, matrix
+from gapless.api.matrix import Hints, Matrix
 from gapless.errors import InputError
 from gapless.methods.fill import timeline
-from gapless.numerics.arrays import Bools, Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    X: Floats
-    shape: tuple[int, ...]
-    record_shape: tuple[int, ...]
-    like: NDArray[Any] | None  # an empty array of the input's kind
-
-    def restore(self, values: Floats) -> NDArray[Any]:
-        array = checks.like(self.like, values.reshape(self.shape))
-        return (
-            np.ma.masked_array(array, np.isnan(array)) if np.ma.isMaskedArray(self.like) else array
-        )
+from gapless.numerics.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,47 +19,28 @@ class Job:
     wanted: Bools  # the cells that may be filled
     bounds: tuple[Floats, Floats]
     lonlat: Floats | None  # of the modelled columns
+    layers: Ints | None  # likewise
     time: Floats | None
 
-
-def as_table(data: Any, one_record: bool) -> Table:
-    values = checks.floats("data", data)
-    if values.ndim == 0 or values.size == 0:
-        raise InputError(f"There is no data: its shape is {values.shape}.")
-    record_shape = values.shape if one_record else values.shape[1:]
-    like = data.ravel()[:0].copy() if isinstance(data, np.ndarray) else None
-    return Table(
-        values.reshape(1 if one_record else len(values), -1).copy(),
-        values.shape,
-        record_shape,
-        like,
-    )
+    def fillable(self, X: Floats) -> Bools:
+        return self.wanted & np.isnan(X) & (self.modelled | ~np.isnan(self.constants))
 
 
-def places(lonlat: Any, table: Table) -> Floats | None:
-    """(p, 2)."""
-    if lonlat is None:
-        return None
-    given, p = checks.floats("lonlat", lonlat), table.X.shape[1]
-    if given.shape not in ((p, 2), (*table.record_shape, 2)):
-        raise InputError(
-            f"lonlat must have shape ({p}, 2), a longitude and a latitude "
-            f"for each variable, not {given.shape}."
-        )
-    given = given.reshape(p, 2)
-    if len(bad := np.flatnonzero(np.isnan(given[:, 0]) | ~(abs(given[:, 1]) <= 90 + 1e-4))):
-        raise InputError(
-            f"lonlat[{bad[0]}] is {given[bad[0]].tolist()}, "
-            "which is no longitude and latitude in degrees."
-        )
-    return given.copy()
+def read(data: Any, hints: Hints) -> Matrix:
+    if (library := matrix.library_of(data)) == "pandas":
+        from gapless.api.labelled import frames
+
+        return frames.read(data, hints)
+    if library == "xarray":
+        from gapless.api.labelled import cubes
+
+        return cubes.read(data, hints)
+    return matrix.from_array(data, hints)
 
 
-def times(time: Any, table: Table) -> tuple[Floats | None, coordinates.Axes | None]:
-    """A vector of data is a series even without them."""
-    n = len(table.X)
+def times(time: Any, n: int) -> tuple[Floats | None, coordinates.Axes | None]:
     if time is None:
-        return np.arange(n, dtype=float) if table.record_shape == () else None, None
+        return None, None
     if np.shape(time) != (n,):
         raise InputError(f"time must have shape ({n},), one for each record, not {np.shape(time)}.")
     axes = coordinates.axes_of([time])
@@ -89,77 +56,84 @@ def times(time: Any, table: Table) -> tuple[Floats | None, coordinates.Axes | No
     return values, axes
 
 
-def job(
-    table: Table, lonlat: Any, time: Any, bounds: Any, max_gap: Any, mask: Any, fills_empty: bool
-) -> Job:
+def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
     """`fills_empty` says whether the method can fill a variable from its neighbours alone."""
-    X, (when, axes), where = table.X, times(time, table), places(lonlat, table)
+    X, where, (when, axes) = data.X, data.lonlat, times(data.time, len(data.X))
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     counts = np.count_nonzero(~np.isnan(X), axis=0)
     if not counts.any():
         raise InputError("There is no data: every value is missing.")
-    wanted = ~_mask(mask, table)
+    wanted = np.ones(X.shape, bool) if data.mask is None else ~data.mask
     modelled = (high > low) | (counts == 1)
-    if where is not None:  # Among neighbours, a few equal values are no proof of a constant.
-        modelled |= (counts > 0) & (counts < 12) & (np.fmax.reduce(high) > np.fmin.reduce(low))
-        if fills_empty and (mask is not None or len(X) == 1):
-            modelled |= (counts == 0) & wanted.any(axis=0)
+    if where is not None:
+        placed = ~np.isnan(where[:, 0]) & (abs(where[:, 1]) <= 90 + 1e-4)
+        if len(bad := np.flatnonzero(~placed & (counts > 0))):
+            raise InputError(
+                f"lonlat[{bad[0]}] is {where[bad[0]].tolist()}, "
+                "which is no longitude and latitude in degrees."
+            )
+        # Among neighbours, a few equal values are no proof of a constant.
+        lowest, highest = data.in_layer(np.fmin, low), data.in_layer(np.fmax, high)
+        modelled |= (counts > 0) & (counts < 12) & (highest > lowest)
+        if fills_empty and (data.mask is not None or len(X) == 1):
+            modelled |= (counts == 0) & placed & wanted.any(axis=0) & ~np.isnan(lowest)
     if max_gap is not None:
-        wanted &= ~_too_long(np.isnan(X), when, axes, max_gap)
+        wanted &= ~too_long(np.isnan(X), when, axes, max_gap)
+    if data.absent is not None:
+        wanted &= ~data.absent
     return Job(
         modelled,
         np.where(modelled, np.nan, low),
         wanted,
-        _bounds(bounds, table),
+        bounds_of(data, bounds),
         None if where is None else where[modelled],
+        None if data.layers is None else data.layers[modelled],
         when,
     )
 
 
-def _mask(mask: Any, table: Table) -> Bools:
-    if mask is None:
-        return np.zeros(table.X.shape, bool)
-    given = np.asarray(mask)
-    if given.dtype != bool:
-        raise InputError(
-            f"mask must be boolean, True for the cells to leave empty, not {given.dtype}."
-        )
-    try:
-        return np.broadcast_to(given, table.shape).reshape(table.X.shape)
-    except ValueError:
-        raise InputError(
-            f"mask must have the data's shape {table.shape} or a record's, not {given.shape}."
-        ) from None
+def bounds_of(data: Matrix, given: Any) -> tuple[Floats, Floats]:
+    """The caller's or the default ones, within the range that the data declare valid."""
+    lower, upper = _natural_bounds(data) if given is None else _given_bounds(data, given)
+    return (
+        (lower, upper)
+        if data.limits is None
+        else (lower.clip(*data.limits), upper.clip(*data.limits))
+    )
 
 
-def _bounds(bounds: Any, table: Table) -> tuple[Floats, Floats]:
-    X, p = table.X, table.X.shape[1]
-    if bounds is None:
-        # Data pile up at zero if a fiftieth lie within a fiftieth of their mean from it, or, for
-        # concentrations, if most lie below the mean and the least is near 0.
-        pooled = X.reshape(-1, 1) if len(X) == 1 else X
-        counts, lowest = np.count_nonzero(~np.isnan(pooled), axis=0), np.fmin.reduce(pooled)
-        mean = np.nansum(pooled, axis=0) / np.maximum(counts, 1)
-        piled = (np.sum(pooled <= mean / 50, axis=0) >= np.maximum(counts / 50, 2)) | (
-            (np.sum(pooled < mean, axis=0) > 0.55 * counts) & (lowest < mean / 5)
-        )
-        return np.where((lowest >= 0) & piled, 0.0, -np.inf) * np.ones(p), np.full(p, np.inf)
+def _natural_bounds(data: Matrix) -> tuple[Floats, Floats]:
+    """Data pile up at zero if a fiftieth lie within a fiftieth of their mean from it, or, for
+    concentrations, if most lie below the mean and the least is near 0."""
+    X = data.X
+
+    def total(cells: Any) -> Floats:
+        return data.in_layer(np.add, np.nansum(cells, axis=0, dtype=float))
+
+    counts, lowest = total(~np.isnan(X)), data.in_layer(np.fmin, np.fmin.reduce(X))
+    mean = total(X) / np.maximum(counts, 1)
+    piled = total(mean / 50 >= X) >= np.maximum(counts / 50, 2)
+    piled |= (total(mean > X) > 0.55 * counts) & (lowest < mean / 5)
+    return np.where((lowest >= 0) & piled, 0.0, -np.inf), np.full(len(mean), np.inf)
+
+
+def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
     accepts = "bounds must be (lower, upper), each None, a number, or one for each variable"
     try:
         lower, upper = (
-            np.broadcast_to(
-                np.asarray(default if end is None else end, float), table.record_shape
-            ).reshape(p)
+            data.form.for_each_column(default if end is None else end, default)
             for end, default in zip(bounds, (-np.inf, np.inf), strict=True)
         )
+    except InputError:
+        raise
     except (TypeError, ValueError):
         raise InputError(f"{accepts}.") from None
     if not (lower <= upper).all():
         raise InputError(f"{accepts}, with the lower one at most the upper one and neither NaN.")
-    return lower.copy(), upper.copy()
+    return lower, upper
 
 
-def _too_long(
+def too_long(
     gaps: Bools, time: Floats | None, axes: coordinates.Axes | None, max_gap: Any
 ) -> Bools:
     """Gaps of more steps than `max_gap`, or of a longer time. Skipped steps count."""

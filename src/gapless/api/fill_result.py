@@ -1,18 +1,25 @@
 """What `fill` returns."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any, Protocol
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from gapless.api import checks
-from gapless.api.fill_input import Job, Table, as_table, times
-from gapless.errors import InputError
-from gapless.methods.fill.calibration import Estimate, Hidden
+from gapless.api.fill_input import Job, times
+from gapless.api.matrix import Matrix
+from gapless.api.summary import Row, Summary, Validation, rms
+from gapless.methods.fill.calibration import FEWEST, Estimate, Hidden
 from gapless.methods.fill.problem import mean_and_spread
 from gapless.numerics.arrays import Bools, Floats
+
+if TYPE_CHECKING:
+    from gapless.api.fill import Options
+
+# Columns whose spreads differ by more than this factor are taken to be in different units.
+_SAME_UNIT = 10
 
 
 class Method(Protocol):
@@ -27,157 +34,201 @@ class Method(Protocol):
     def scores(self, count: int, rng: np.random.Generator) -> Floats: ...
 
 
-@dataclass(frozen=True)
-class Validation:
-    """How wrong the fill is, judging by known values hidden in gaps like the real ones."""
+class Cells:
+    """A matrix with estimates for its gaps, before it gets the caller's labels back."""
 
-    count: int
-    """How many values were hidden. With 0 the data were too few, and the errors are unvalidated."""
-    error: float
-    """The rms error to expect in the real gaps, in their columns' standard deviations."""
-    rmse: float
-    """The same in the data's units."""
-    hidden_error: float
-    """`error` on the hidden values. Their gaps add to the real ones, so it is often larger."""
-    hidden_rmse: float
-    coverage: float
-    """The share of the hidden values inside 90 % intervals that were calibrated without them."""
+    def __init__(self, matrix: Matrix, job: Job, estimate: Estimate | None, wanted: Bools) -> None:
+        self.matrix, self.job, self.estimate = matrix, job, estimate
+        self.gaps = np.isnan(matrix.X) & job.modelled
+        self.filled = wanted & np.isnan(matrix.X) & (job.modelled | ~np.isnan(job.constants))
+        if estimate is not None:
+            self.filled[self.gaps] &= ~np.isnan(estimate.values)
 
-    @property
-    def validated(self) -> bool:
-        return self.count > 0
+    def errors(self) -> Floats:
+        errors = np.zeros(self.gaps.shape)
+        if self.estimate is not None:
+            errors[self.gaps] = self.estimate.errors
+        errors[np.isnan(self.matrix.X) & ~self.filled] = np.nan
+        return errors
 
-    def __str__(self) -> str:
-        if not self.validated:
-            return (
-                "Unvalidated: there are too few values to hide any. The intervals are wide guesses."
-            )
-        return (
-            f"Expected error {self.rmse:.3g} rms ({self.error:.2g} standard deviations). "
-            f"On {self.count:,} hidden values it was {self.hidden_rmse:.3g}, "
-            f"and the 90 % intervals held {100 * self.coverage:.0f} %."
-        )
+    def at(self, distance: float | Floats) -> Floats:
+        """The data, with each gap so many standard errors from its estimate."""
+        values = np.broadcast_to(self.job.constants, self.gaps.shape).copy()
+        if self.estimate is not None:
+            errors, moved = self.estimate.errors, np.not_equal(distance, 0)
+            shift = np.multiply(distance, errors, out=np.zeros(len(errors)), where=moved)
+            values[self.gaps] = self.estimate.values + shift
+        return np.where(self.filled, values.clip(*self.job.bounds), self.matrix.X)
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        if self.estimate is None:
+            return self.at(0.0), self.at(0.0)
+        lower, upper = self.estimate.calibration.quantile(np.array([1 - level, 1 + level]) / 2)
+        return self.at(min(lower, 0.0)), self.at(max(upper, 0.0))
 
 
 class Filled:
-    """Data with their gaps filled. Arrays have the input's shape, and are masked if it was."""
+    """Data with their gaps filled. Each array has the input's type, shape and labels."""
 
-    def __init__(self, table: Table, job: Job, estimate: Estimate | None, wanted: Bools) -> None:
-        self._table, self._job, self._estimate = table, job, estimate
-        self._gaps = np.isnan(table.X) & job.modelled
-        self._filled = wanted & np.isnan(table.X) & (job.modelled | ~np.isnan(job.constants))
-        if estimate is not None:
-            self._filled[self._gaps] &= ~np.isnan(estimate.values)
-        self.values: NDArray[Any] = self._at(0.0)
+    def __init__(self, cells: Cells) -> None:
+        self._cells, self._form = cells, cells.matrix.form
+        self.values: Any = self._form.values(cells.at(0.0))
         """Observed values are untouched. Gaps that were left empty are NaN."""
 
     @functools.cached_property
-    def stderr(self) -> NDArray[Any]:
+    def stderr(self) -> Any:
         """The standard error of each filled value; 0 where observed."""
-        return self._table.restore(self._errors())
+        return self._form.errors(self._cells.errors())
 
     @property
-    def filled(self) -> Bools:
+    def filled(self) -> Any:
         """True where a value was estimated."""
-        return self._filled.reshape(self._table.shape).copy()
+        return self._form.flags(self._cells.filled.copy())
 
-    def interval(self, level: float = 0.9) -> tuple[NDArray[Any], NDArray[Any]]:
+    def interval(self, level: float = 0.9) -> tuple[Any, Any]:
         """The lower and upper ends of intervals that hold this share of the true values."""
-        level = checks.number(
-            "level", level, "a share between 0 and 1, such as 0.9", lambda x: 0 < x < 1
-        )
-        if self._estimate is None:
-            return self._at(0.0), self._at(0.0)
-        lower, upper = self._estimate.calibration.quantile(np.array([1 - level, 1 + level]) / 2)
-        return self._at(min(lower, 0.0)), self._at(max(upper, 0.0))
-
-    def _errors(self) -> Floats:
-        errors = np.zeros(self._gaps.shape)
-        if self._estimate is not None:
-            errors[self._gaps] = self._estimate.errors
-        return np.where(np.isnan(self._table.X) & ~self._filled, np.nan, errors)
-
-    def _at(self, distance: float | Floats) -> NDArray[Any]:
-        """The data, with each gap so many standard errors from its estimate."""
-        X, values = self._table.X, np.broadcast_to(self._job.constants, self._gaps.shape).copy()
-        if self._estimate is not None:
-            shift = np.multiply(
-                distance,
-                self._estimate.errors,
-                out=np.zeros(len(self._estimate.errors)),
-                where=np.not_equal(distance, 0),
-            )
-            values[self._gaps] = self._estimate.values + shift
-        return self._table.restore(np.where(self._filled, values.clip(*self._job.bounds), X))
+        lower, upper = self._cells.interval(checks.share("level", level))
+        return self._form.values(lower), self._form.values(upper)
 
 
 class FillResult(Filled):
-    def __init__(self, table: Table, job: Job, method: Method | None) -> None:
-        super().__init__(table, job, method.estimate if method else None, job.wanted)
-        self._method = method
-        self.model = FillModel(self, job, method)
-        """The fitted model: its mean, its covariance, and `fill` for new records."""
+    def __init__(
+        self,
+        matrix: Matrix,
+        job: Job,
+        options: "Options",
+        method: Method | None,
+        fit_later: Callable[[], Method | None] | None,
+    ) -> None:
+        super().__init__(Cells(matrix, job, method.estimate if method else None, job.wanted))
+        self._options, self._fitted, self._fit_later = options, method, fit_later
+        self.method, self.seed = options.method, options.seed
         self.empty_columns = np.flatnonzero(~job.modelled & np.isnan(job.constants))
-        """The variables that were never observed, and stay empty."""
+        """The numbers of the variables that were never observed, and stay empty."""
+
+    @functools.cached_property
+    def _method(self) -> Method | None:
+        return self._fit_later() if self._fit_later else self._fitted
+
+    @functools.cached_property
+    def model(self) -> "FillModel":
+        """The fitted model: its mean, its covariance, and `fill` for new records."""
+        return FillModel(self._cells, self._method)
+
+    @functools.cached_property
+    def _hidden(self) -> Hidden | None:
+        """With the matrix's own column numbers."""
+        if self._method is None or (hidden := self._method.hidden) is None:
+            return None
+        return hidden._replace(columns=np.flatnonzero(self._cells.job.modelled)[hidden.columns])
 
     @functools.cached_property
     def validation(self) -> Validation:
-        X, columns = self._table.X, np.flatnonzero(self._job.modelled)
-        if self._method is None or (hidden := self._method.hidden) is None:
-            return Validation(0, *[np.nan] * 5)
-        spread = _spread(X.reshape(-1, 1) if len(X) == 1 else X) * np.ones(X.shape[1])
-        real = self._filled & self._gaps
-        expected = (self._errors()[real], real.nonzero()[1]) if real.any() else None
-        measured = hidden.errors, columns[hidden.columns]
-        sizes = [
-            _rms(errors / unit)
-            for errors, which in (expected or measured, measured)
-            for unit in (spread[which], 1.0)
-        ]
-        return Validation(len(hidden.errors), *sizes, hidden.coverage(0.9))  # type: ignore[call-arg]
+        if (hidden := self._hidden) is None:
+            return Validation(0, np.nan, np.nan, np.nan, np.nan, np.nan)
+        cells, spread = self._cells, spreads(self._cells.matrix)
+        real, measured = cells.filled & cells.gaps, (hidden.errors, hidden.columns)
+        expected = (cells.errors()[real], real.nonzero()[1]) if real.any() else measured
+        (error, rmse), (hidden_error, hidden_rmse) = (
+            (rms(errors / spread[columns]), rms(errors) if shares_a_unit(cells) else np.nan)
+            for errors, columns in (expected, measured)
+        )
+        coverage = hidden.coverage(0.9)
+        return Validation(len(hidden.errors), error, rmse, hidden_error, hidden_rmse, coverage)
 
-    def draws(self, count: int, seed: int | None = 0) -> NDArray[Any]:
-        """Completed copies of the data for multiple imputation, stacked along a new first axis.
+    @functools.cached_property
+    def summary(self) -> Summary:
+        """What was found and done, and each variable's counts and error. It prints as a table."""
+        cells, matrix = self._cells, self._cells.matrix
+        empty, busy = np.isnan(matrix.X) & ~cells.filled, bool(cells.filled.any())
+        if matrix.absent is not None:
+            empty &= ~matrix.absent
+        long = empty & (cells.job.modelled | ~np.isnan(cells.job.constants))
+        too_long = np.sum(long if matrix.mask is None else long & ~matrix.mask)
+        validated = busy and self._options.validates
+        return Summary(
+            _rows(cells, empty, self._hidden if validated else None),
+            self.validation if validated else None,
+            matrix.notes,
+            matrix.passed_through,
+            len(self.empty_columns),
+            int(too_long) if self._options.max_gap is not None else 0,
+            any(len(quantity.shape) > 1 for quantity in matrix.quantities),
+        )
+
+    def draws(self, count: int, seed: int | None = 0) -> Any:
+        """Completed copies of the data for multiple imputation.
 
         In each, the gaps miss their estimates as the true values might, neighbours together.
+        They come along a new first axis, which xarray data call "draw"; for pandas, as a list.
         """
-        count, rng = (
-            checks.whole("count", count, 1),
-            np.random.default_rng(None if seed is None else checks.whole("seed", seed, 0)),
-        )
-        checks.fits_in_memory(f"{count:,} draws", 40.0 * max(count, 16) * self._gaps.size)
-        stack = np.ma.stack if np.ma.isMaskedArray(self.values) else np.stack
-        if self._method is None:
-            return stack([self._at(0.0)] * count)
-        calibration = self._method.estimate.calibration
-        return stack(
-            [
-                self._at(calibration.from_normal(scores))
-                for scores in self._method.scores(count, rng)
-            ]
-        )
+        copies = self._draws(checks.whole("count", count, 1), seed)
+        return self._form.stacked([self._form.values(copy) for copy in copies])
+
+    def _draws(self, count: int, seed: int | None) -> list[Floats]:
+        rng = np.random.default_rng(None if seed is None else checks.whole("seed", seed, 0))
+        checks.fits_in_memory(f"{count:,} draws", 40.0 * max(count, 16) * self._cells.gaps.size)
+        if self._fitted is None:
+            return [self._cells.at(0.0) for _ in range(count)]
+        calibration, scores = self._fitted.estimate.calibration, self._fitted.scores(count, rng)
+        return [self._cells.at(calibration.from_normal(draw)) for draw in scores]
+
+    def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
+        """Write one self-contained HTML page that shows the fill and how far to trust it."""
+        from gapless import report
+
+        report.write(self, path, title)
 
     def __repr__(self) -> str:
-        text = f"Filled {self._filled.sum():,} of {self._filled.size:,} values."
-        if left := int(np.sum(np.isnan(self._table.X) & ~self._filled)):
-            text += (
-                f" {left:,} stay empty, with {len(self.empty_columns):,} variables never observed."
+        return str(self.summary)
+
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
+
+def _rows(cells: Cells, empty: Bools, hidden: Hidden | None) -> list[Row]:
+    matrix, p = cells.matrix, cells.gaps.shape[1]
+    spread, inside = spreads(matrix), np.zeros((2, p))
+    squares = np.nansum((cells.errors() / spread) ** 2, axis=0)
+    if hidden is not None:
+        inside[:] = [
+            np.bincount(hidden.columns, w, p) for w in (abs(hidden.levels - 0.5) <= 0.45, None)
+        ]
+    counts = np.array([part.sum(axis=0) for part in (~np.isnan(matrix.X), cells.filled, empty)])
+    rows = []
+    for name, units, columns, _ in matrix.quantities:
+        (observed, filled, left), (held, tried) = (
+            a[:, columns].sum(axis=1) for a in (counts, inside)
+        )
+        size = spread[columns] * np.sqrt(squares[columns])
+        error = rms(size) * np.sqrt(len(size) / filled) if filled else np.nan
+        coverage = held / tried if tried >= FEWEST else np.nan
+        rows.append(
+            Row(
+                str(name),
+                units,
+                int(observed),
+                int(filled),
+                int(left),
+                float(error),
+                float(coverage),
             )
-        return f"<FillResult: {text} {self.validation}>"
+        )
+    return rows
 
 
 class FillModel:
-    def __init__(self, result: Filled, job: Job, method: Method | None) -> None:
-        self._job, self._method, self._shape = job, method, result._table.record_shape
-        self._completed = np.where(np.isnan(result._table.X), job.constants, result._table.X)
+    def __init__(self, cells: Cells, method: Method | None) -> None:
+        self._job, self._method, self._form = cells.job, method, cells.matrix.form
+        self._completed = np.where(np.isnan(cells.matrix.X), cells.job.constants, cells.matrix.X)
         if method is not None:
-            self._completed[result._gaps] = method.estimate.values
-        self._errors = result._errors()
+            self._completed[cells.gaps] = method.estimate.values
+        self._errors = cells.errors()
 
     @functools.cached_property
-    def mean(self) -> Floats:
-        """Of each variable, in a record's shape."""
-        return self._completed.mean(axis=0).reshape(self._shape)
+    def mean(self) -> Any:
+        """Of each variable, with a record's shape and labels."""
+        return self._form.record(self._completed.mean(axis=0))
 
     @functools.cached_property
     def covariance(self) -> Floats:
@@ -190,34 +241,37 @@ class FillModel:
             C[np.ix_(modelled, modelled)] = fitted
         return C
 
-    def fill(self, data: ArrayLike, *, time: ArrayLike | None = None) -> Filled:
+    def fill(self, data: Any, *, time: Any = None) -> Filled:
         """Fill new records of the same variables, without fitting again.
 
-        Each is filled on its own, unless their `time` is given, in steps like the fitted ones.
+        Each is filled on its own, unless they have times, in steps like the fitted ones.
         """
-        table, job = as_table(data, one_record=np.shape(data) == self._shape != ()), self._job
-        if table.record_shape != self._shape:
-            raise InputError(
-                f"The model's records have shape {self._shape}, "
-                f"but these have {table.record_shape}."
-            )
-        when = times(time, table)[0]
-        X = table.X.compress(job.modelled, axis=1)
+        matrix, job = self._form.read(data, time), self._job
+        when, X = times(matrix.time, len(matrix.X))[0], matrix.X.compress(job.modelled, axis=1)
         estimate = self._method.fill(X, when) if self._method else None
-        return Filled(table, job, estimate, np.broadcast_to(job.wanted.any(axis=0), table.X.shape))
+        wanted = np.broadcast_to(job.wanted.any(axis=0), matrix.X.shape)
+        return Filled(Cells(matrix, job, estimate, wanted))
 
 
-def _spread(X: Floats) -> Floats:
+def spreads(matrix: Matrix) -> Floats:
     """Of each column. A few values may agree by chance, so they get at least the usual one."""
+    X = matrix.X
     spread, few = np.nan_to_num(mean_and_spread(X)[1]), np.sum(~np.isnan(X), axis=0) < 10
-    usual = np.median(spread[spread > 0]) if spread.any() else 1.0
-    return np.where(few | (spread == 0), np.maximum(spread, usual), spread)
+    if len(X) == 1:
+        for quantity in matrix.quantities:
+            spread[quantity.columns] = np.nan_to_num(mean_and_spread(X[:, quantity.columns].T)[1])
+    for columns in [q.columns for q in matrix.quantities if q.shape != (1,)] or [slice(None)]:
+        own = spread[columns]
+        usual = np.median(own[own > 0]) if own.any() else 1.0
+        spread[columns] = np.where(few[columns] | (own == 0), np.maximum(own, usual), own)
+    return np.where(spread > 0, spread, 1.0)
 
 
-def _rms(values: Floats) -> float:
-    largest = abs(values).max()
-    return (
-        float(largest * np.sqrt(np.mean((values / largest) ** 2)))
-        if 0 < largest < np.inf
-        else float(largest)
-    )
+def shares_a_unit(cells: Cells) -> bool:
+    matrix = cells.matrix
+    if len(matrix.quantities) == 1 or (matrix.lonlat is not None and matrix.layers is None):
+        return True
+    if matrix.layers is not None or len({quantity.units for quantity in matrix.quantities}) > 1:
+        return False
+    spread = spreads(matrix)[cells.job.modelled]
+    return bool(spread.max() <= _SAME_UNIT * spread.min())

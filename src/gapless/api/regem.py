@@ -72,11 +72,19 @@ class RegemResult:
     @property
     def outcome(self) -> str:
         """Whether it converged, in words."""
-        if not self.history:
-            return "nothing to fill"
-        count, change = len(self.history), self.history[-1].relative_change
-        verb = "converged" if self.converged else "did not converge"
-        return f"{verb} in {count} iteration{'s' * (count > 1)} (last relative change {change:.2g})"
+        return self._fit.outcome
+
+    def fill(self, X: ArrayLike) -> NDArray[Any]:
+        """Fill new records, each on its own, by one more regression on M and C.
+
+        Under "ttls", every pattern gets the median truncation of the last iteration.
+        """
+        values = checks.floats("X", X)
+        if values.ndim != 2 or values.shape[1] != len(self._kept):
+            raise InputError(f"X must have shape (n, {len(self._kept)}), not {values.shape}.")
+        filled = values.copy()
+        filled[:, self._kept] = em.apply(self._fit, values.compress(self._kept, axis=1))
+        return checks.like(X, filled)
 
     def regression(self, record: int) -> Regression:
         """The regression that filled this record, and all others with the same gaps."""
@@ -149,7 +157,7 @@ def regem(X: ArrayLike, options: Mapping[str, Any] | None = None, **keywords: An
     shown = given.get("disp", sys.stderr is not None and sys.stderr.isatty())
     if not (np.ndim(shown) == 0 and shown in (0, 1)):
         raise InputError(f"disp must be True or False, not {shown!r}.")
-    result = run(X, given, _table if shown else lambda most: contextlib.nullcontext())
+    result = run(X, given, _table if shown else unwatched)
     if len(empty := result.empty_columns):
         listed = ", ".join(map(str, empty[:10])) + (f" and {len(empty) - 10} more") * (
             len(empty) > 10
@@ -182,6 +190,10 @@ def run(data: ArrayLike, given: Mapping[str, Any], watcher: Watcher) -> RegemRes
     )
     mean, empty = _widen(fit.mean, kept), np.flatnonzero(~kept)
     return RegemResult(filled, mean, errors, fit.history, fit.converged, empty, fit, kept)
+
+
+def unwatched(most_iterations: int) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()
 
 
 def _table(most_iterations: int) -> contextlib.AbstractContextManager[em.Monitor]:

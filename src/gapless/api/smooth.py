@@ -1,75 +1,37 @@
 """`smooth`: local polynomial regression with a Gaussian kernel."""
 
-import functools
-import math
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from gapless.api import matrix, smooth_arrays
+from gapless.api.smooth_arrays import Options, SmoothResult
+from gapless.errors import InputError
 
-from gapless.api import checks, coordinates
-from gapless.api.coordinates import Axes
-from gapless.errors import EmptyColumnWarning, InputError
-from gapless.methods.kernel import smoother
-from gapless.methods.kernel.local import Request
-from gapless.methods.kernel.smoother import Shape, Smoother
-from gapless.numerics.arrays import Bools, Floats
-from gapless.numerics.gauss.moments import Grid
-
-# A fit needs a sum for each monomial up to twice its degree. This allows degree 2 in 28 dimensions.
-_MOST_MONOMIALS = 40_000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SmoothResult:
-    values: NDArray[Any]
-    """The estimate at each point, or on the grid; then an axis for y's columns, if it has them."""
-    bandwidth: NDArray[Any]
-    """The kernel's standard deviation along each axis."""
-    _errors: Callable[[], NDArray[Any]] = field(repr=False)
-
-    @functools.cached_property
-    def stderr(self) -> NDArray[Any]:
-        """The standard error of each value, computed when first read."""
-        return self._errors()
-
-    def __repr__(self) -> str:
-        return f"<SmoothResult of shape {self.values.shape}, bandwidth {self.bandwidth}>"
-
-
-@dataclass(frozen=True, eq=False)
-class _Place:
-    """Where the estimates are wanted."""
-
-    queries: Floats | Grid | None  # None for the scattered samples themselves
-    shape: tuple[int, ...]
-    kept: Bools | None = None  # the points that have all their coordinates, if some do not
+__all__ = ["SmoothResult", "smooth"]
 
 
 def smooth(
-    y: ArrayLike,
+    y: Any,
     x: Any = None,
     *,
     at: Any = None,
-    grid: Sequence[ArrayLike] | None = None,
+    grid: Any = None,
     bandwidth: Any = None,
     degree: int = 1,
     tol: float = 1e-6,
-    weights: ArrayLike | None = None,
+    weights: Any = None,
     periodic: Any = None,
-    sphere: bool | tuple[int, int] = False,
+    sphere: bool | tuple[int, int] | None = None,
+    dim: Hashable | Sequence[Hashable] | None = None,
 ) -> SmoothResult:
     """Smooth noisy values, and fill their gaps, by local polynomial regression.
 
     Parameters
     ----------
-    y : array
+    y : array, Series, DataFrame, DataArray or Dataset
         With x: (n,), or (n, c) for several columns. Without: an array of any dimension, smoothed
-        on its own grid. NaN or a mask marks a gap.
-    x : (n,) or (n, d) array, DataFrame, or tuple of d vectors, optional
+        on its own grid, or labelled data, smoothed along their labels. NaN or a mask marks a gap.
+    x : (n,) or (n, d) array, DataFrame, or tuple of d vectors, or names in y, optional
         The samples' coordinates: numbers, dates or durations. A sample with a missing coordinate
         is left out, and its result is NaN.
     at : like x, optional
@@ -87,210 +49,29 @@ def smooth(
         Each sample's precision, 1 / variance, in any units. 0 or NaN leaves a sample out.
     periodic : dict of axis to period, optional
         Axes that wrap around. With one axis, the period alone will do.
-    sphere : bool or (int, int), default False
+    sphere : bool or (int, int), optional
         The axes of longitude and latitude in degrees; True stands for (0, 1). They share one
-        bandwidth, in degrees of arc.
+        bandwidth, in degrees of arc. By default, those that xarray data declare.
+    dim : name or names, optional
+        The dimensions of xarray data to smooth along; by default all, or those of `bandwidth`.
+        For labelled data, `at`, `grid`, `bandwidth` and `periodic` may be dicts by name.
 
     Examples
     --------
+    >>> import numpy as np
     >>> x = np.arange(5.0)
     >>> print(smooth([1, 3, np.nan, 7, 9], x, bandwidth=1).values.round(3))
     [1. 3. 5. 7. 9.]
     """
-    # A plain array's range is found anyway, and shows any infinity without a pass of its own.
-    values = (checks.converted if x is None and weights is None else checks.floats)("y", y)
-    degree = checks.whole("degree", degree, 0, 2)
-    tolerance = checks.tolerance(tol)
-    if values.ndim == 0 or values.size == 0:
-        raise InputError(f"There is no valid sample: y has shape {values.shape}.")
-    prepare = _array if x is None else _scattered
-    axes, place, fitted = prepare(values, x, grid, weights, (periodic, sphere))
-    if at is not None:
-        if x is not None and grid is not None:
-            raise InputError("Give either at or grid, not both.")
-        place = _points(axes.points("at", at))
-    columns = values.shape[1:] if x is not None else ()
-    _check_job(fitted, place, len(axes.origins), degree)
-    h = (
-        fitted.choose_bandwidth(degree)
-        if bandwidth is None
-        else _bandwidth(axes, bandwidth, fitted)
-    )
-    evaluate = functools.partial(
-        _evaluate,
-        fitted,
-        Request(h, degree, tolerance),
-        place,
-        columns,
-        np.empty(0, getattr(y, "dtype", None)) if isinstance(y, np.ndarray) else None,
-    )
-    return SmoothResult(evaluate(False), axes.restore(h.copy()), functools.partial(evaluate, True))
+    options = Options(at, grid, bandwidth, degree, tol, weights, periodic, sphere)
+    if (library := matrix.library_of(y)) == "xarray":
+        from gapless.api.labelled import smooth_cubes
 
+        return smooth_cubes.run(y, x, dim, options)
+    if dim is not None:
+        raise InputError("dim names dimensions, so it needs data from xarray.")
+    if library == "pandas":
+        from gapless.api.labelled import smooth_frames
 
-def _evaluate(
-    fitted: Smoother,
-    request: Request,
-    place: _Place,
-    columns: tuple[int, ...],
-    like: Any,
-    errors: bool,
-) -> NDArray[Any]:
-    rows = fitted.evaluate(request, place.queries, errors)
-    if place.kept is not None:
-        some, rows = rows, np.full((len(rows), len(place.kept)), np.nan)
-        rows[:, place.kept] = some
-    return checks.like(like, rows.T.reshape(place.shape + columns))
-
-
-def _points(points: Floats) -> _Place:
-    kept = checks.complete_columns(points)
-    return _Place(points if kept is None else points.compress(kept, axis=1), points.shape[1:], kept)
-
-
-def _scattered(
-    y: Floats, x: Any, grid: Any, weights: Any, wrapping: tuple[Any, Any]
-) -> tuple[Axes, _Place, Smoother]:
-    axes = coordinates.axes_of(coordinates.columns("x", x))
-    place = _points(axes.points("x", x))
-    if y.ndim > 2 or y.shape[:1] != place.shape:
-        raise InputError(
-            f"x has {place.shape[0]} samples, so y must have shape ({place.shape[0]},) "
-            f"or ({place.shape[0]}, c), not {y.shape}."
-        )
-    rows, precision = np.ascontiguousarray(y.reshape(len(y), -1).T), _weights(weights, place.shape)
-    if place.kept is not None:
-        rows, precision = (
-            rows.compress(place.kept, axis=1),
-            None if precision is None else precision[place.kept],
-        )
-    _check_values(rows, precision)
-    assert isinstance(place.queries, np.ndarray)
-    fitted = smoother.scattered(
-        place.queries, rows, precision, _shape(axes, place.queries, *wrapping)
-    )
-    if grid is None:
-        return axes, _Place(None, place.shape, place.kept), fitted
-    onto = _grid(axes, _grid_axes(grid, len(axes.origins)))
-    return axes, _Place(onto, onto.shape), fitted
-
-
-def _array(
-    y: Floats, x: None, grid: Any, weights: Any, wrapping: tuple[Any, Any]
-) -> tuple[Axes, _Place, Smoother]:
-    given = (
-        [np.arange(length, dtype=float) for length in y.shape]
-        if grid is None
-        else _grid_axes(grid, y.ndim)
-    )
-    axes = coordinates.axes_of(given)
-    own, precision = _grid(axes, given), _weights(weights, y.shape)
-    if own.shape != y.shape:
-        raise InputError(
-            f"Without x, grid gives y's own axes, "
-            f"so it must have lengths {y.shape}, not {own.shape}."
-        )
-    _check_values(y.reshape(1, -1), None if precision is None else precision.ravel())
-    fitted = smoother.gridded(own, y, precision, _shape(axes, own.axes, *wrapping))
-    if not np.isfinite(fitted.groups[0][1].samples.units.radius).all():
-        checks.floats("y", y)
-    return axes, _Place(own if fitted.places is None else None, y.shape), fitted
-
-
-def _grid_axes(grid: Any, d: int) -> list[Any]:
-    try:
-        given = [grid] if d == 1 and len(grid) and np.ndim(grid[0]) == 0 else list(grid)
-    except TypeError:
-        given = []
-    if len(given) != d or any(np.ndim(axis) != 1 or len(axis) == 0 for axis in given):
-        raise InputError(f"grid must be {d} vectors of coordinates, one for each axis.")
-    return given
-
-
-def _grid(axes: Axes, given: Sequence[Any]) -> Grid:
-    grid = Grid(tuple(axes.floats("grid", k, axis).copy() for k, axis in enumerate(given)))
-    for k, axis in enumerate(grid.axes):
-        if np.isnan(axis).any():
-            raise InputError(f"grid has a missing coordinate along axis {k}.")
-    return grid
-
-
-def _weights(weights: Any, shape: tuple[int, ...]) -> Floats | None:
-    if weights is None:
-        return None
-    values = checks.floats("weights", weights)
-    if values.shape != shape:
-        raise InputError(
-            f"weights must have shape {shape}, one for each sample, not {values.shape}."
-        )
-    if len(negative := np.argwhere(values < 0)):
-        raise InputError(f"weights{negative[0].tolist()} is negative.")
-    return values
-
-
-def _check_values(rows: Floats, weights: Floats | None) -> None:
-    counted = rows if weights is None else rows[:, weights > 0]
-    if counted.size and not np.isnan(counted[:, 0]).any():
-        return
-    empty = np.isnan(counted).all(axis=1)
-    if empty.all():
-        raise InputError(
-            "There is no valid sample: none has its coordinates, a value and a weight."
-        )
-    if empty.any():
-        message = (
-            f"These columns of y have no value and stay NaN: {np.flatnonzero(empty).tolist()}."
-        )
-        warnings.warn(message, EmptyColumnWarning, stacklevel=4)
-
-
-def _shape(axes: Axes, along: Sequence[Floats] | Floats, periodic: Any, sphere: Any) -> Shape:
-    d, lonlat = len(axes.origins), None
-    if periodic is not None and not isinstance(periodic, Mapping):
-        if d > 1 or isinstance(periodic, bool):
-            raise InputError(
-                f"periodic must map axes to their periods, as in {{0: 360}}, not {periodic!r}."
-            )
-        periodic = {0: periodic}
-    periods = {}
-    for axis, period in (periodic or {}).items():
-        k = checks.whole("An axis in periodic", axis, -d, d - 1) % d
-        periods[k] = axes.length("The period", k, period)
-    if sphere is not False and sphere is not None:
-        pair = (0, 1) if sphere is True else sphere
-        if d < 2 or np.shape(pair) != (2,):
-            raise InputError(
-                "sphere must be True or two axes, longitude and latitude, and x must have them."
-            )
-        lon, lat = (checks.whole("An axis in sphere", k, -d, d - 1) % d for k in pair)
-        if lon == lat or any(k in periods or axes.origins[k] is not None for k in (lon, lat)):
-            raise InputError(
-                "sphere must name two different axes of numbers that are not periodic."
-            )
-        _check_latitudes(along[lat], lat)
-        lonlat = lon, lat
-    return Shape(periods, lonlat)
-
-
-def _check_latitudes(values: Floats, axis: int) -> None:
-    if len(beyond := values[abs(values) > 90 + 1e-4]):
-        raise InputError(
-            f"Axis {axis} is taken for latitude, but holds {beyond[0]:g}. "
-            "sphere=(i, j) names the axes of longitude and latitude, in that order."
-        )
-
-
-def _check_job(fitted: Smoother, place: _Place, d: int, degree: int) -> None:
-    if math.comb(d + 2 * degree, d) > _MOST_MONOMIALS:
-        raise InputError(f"degree {degree} has too many terms in {d} dimensions. Use a lower one.")
-    if (lonlat := fitted.geometry.lonlat) and place.queries is not None:
-        along = place.queries.axes if isinstance(place.queries, Grid) else place.queries
-        _check_latitudes(along[lonlat[1]], lonlat[1])
-    count = math.prod(place.shape)
-    checks.fits_in_memory(f"smooth at {count:,} points", 8 * count * (fitted.columns + 2))
-
-
-def _bandwidth(axes: Axes, given: Any, fitted: Smoother) -> Floats:
-    h = axes.lengths("bandwidth", given)
-    if (lonlat := fitted.geometry.lonlat) and h[lonlat[0]] != h[lonlat[1]]:
-        raise InputError("On the sphere, longitude and latitude must have the same bandwidth.")
-    return h
+        return smooth_frames.run(y, x, options)
+    return smooth_arrays.run(y, x, options)

@@ -3,217 +3,194 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gapless.cli import tables
-from gapless.cli.tables import EXISTING_FILE, counted, listed
-from gapless.errors import InputError
+from gapless.cli import options, regem
+from gapless.cli.messages import Voice
+from gapless.cli.options import EXISTING
+from gapless.files import document, formats
 from gapless.files.output import replacing
 
 if TYPE_CHECKING:
-    from gapless.files.table import Reading, Table
-    from gapless.numerics.arrays import Floats
+    from gapless.api.fill import Options
+    from gapless.api.fill_result import FillResult
+    from gapless.api.matrix import Hints
+    from gapless.api.summary import Summary
+    from gapless.files.document import Document
+    from gapless.files.table import Reading
 
-_MATRICES = {"xmis0": "Xmis0", "xcmp": "Xcmp", "c0": "C0"}
-_FILL_FLAGS = "stations", "time", "no_time", "date_format", "lower", "upper", "max_gap"
+# What the library cannot say, since it knows no flags.
+_ADVICE = {
+    "It has no row for": "To add those rows and fill them, use --add-rows.",
+    "RegEM did not converge": "Raise --maxit to let it go on.",
+}
 
 
-class _Outcome(NamedTuple):
-    values: Floats
-    errors: Floats
-    remarks: list[str]
-
-
-_regem_options = tables.together(
-    click.option("--regress", metavar="mridge|iridge|ttls", help="[default: mridge]"),
-    click.option("--stagtol", type=float, help="Relative change to stop at.  [default: 0.005]"),
-    click.option("--maxit", type=int, help="Most iterations.  [default: 30]"),
-    click.option("--inflation", type=float, help="Factor on residual covariances.  [default: 1]"),
+@click.command(cls=options.Command)
+@options.inputs
+@options.output
+@options.section(
+    "Output",
+    click.option("--report", type=Path, metavar="FILE", help="An HTML page that shows the fill."),
     click.option(
-        "--regpar", type=tables.numbers, help="Fixed ridge parameter, or ttls truncations."
+        "--draws",
+        type=click.IntRange(0, 1000),
+        default=0,
+        metavar="N",
+        help="Also write N completed copies, for multiple imputation.",
     ),
-    click.option("--relvar-res", type=float, help="Least share of variance left.  [default: 0.05]"),
-    click.option("--minvarfrac", type=float, help="Least share of variance kept.  [default: 0]"),
-    click.option("--scalefac", type=tables.numbers, help="A fixed scale for each variable."),
-    click.option("--xmis0", type=EXISTING_FILE, help="Table of first guesses for the gaps."),
-    click.option("--c0", type=EXISTING_FILE, help="Table with a first covariance matrix."),
-    click.option("--xcmp", type=EXISTING_FILE, help="Table of true values, to show the error."),
-    click.option("--neigs", type=int, help="Eigenpairs for ttls.  [default: all]"),
-    click.option("--truncslct", metavar="kcv|mdl|aic|aicc|ne08", help="For ttls.  [default: kcv]"),
-    click.option("--kcv", "Kcv", type=int, help="Folds for kcv.  [default: 5]"),
-    click.option("--cv-norm", type=float, help="Norm of kcv's error.  [default: 2]"),
-    click.option("--ncv", type=int, help="Leading records that kcv may hold out.  [default: all]"),
-    click.option("--disp", is_flag=True, help="Print a line for each iteration."),
 )
-
-
-@click.command()
-@tables.file_options
-@click.option("--var", multiple=True, metavar="COLUMN", help="Use only these columns.")
-@click.option(
-    "--stations", type=EXISTING_FILE, help="Table of each column's longitude and latitude."
+@options.section(
+    "The data",
+    click.option(
+        "--var", multiple=True, metavar="NAME...", help="Use only these columns or variables."
+    ),
+    click.option(
+        "--stations", type=EXISTING, metavar="FILE", help="Each station's name, lon and lat."
+    ),
+    click.option("--time", metavar="NAME", help="The records' times.  [default: detected]"),
+    click.option("--no-time", is_flag=True, help="Take the records to be in no order."),
+    click.option("--dim", metavar="NAME", help="The records' dimension.  [default: the time's]"),
+    click.option(
+        "--mask", metavar="NAME", help="The variable that marks land.  [default: detected]"
+    ),
+    click.option("--no-mask", is_flag=True, help="Use no land mask."),
+    click.option(
+        "--reject",
+        multiple=True,
+        metavar="FLAG=A,B",
+        help="Refill the values whose quality flag has these values or meanings.",
+    ),
+    click.option("--add-rows", is_flag=True, help="Add and fill the rows that a long table lacks."),
 )
-@click.option("--time", metavar="COLUMN", help="The records' times.  [default: detected]")
-@click.option("--no-time", is_flag=True, help="Take no column for the time.")
-@click.option("--date-format", metavar="FORM", help="Such as %d/%m/%Y.  [default: detected]")
-@click.option("--lower", type=float, help="Fill with nothing below this.")
-@click.option("--upper", type=float, help="Fill with nothing above this.")
-@click.option("--max-gap", type=click.IntRange(0), help="Leave gaps of more steps than this empty.")
-@click.option("--seed", type=int, default=0, show_default=True)
-@click.option(
-    "--method",
-    type=click.Choice(["auto", "regem", "kernel"]),
-    help="The flags below belong to regem, and imply it.  [default: auto]",
+@options.section(
+    "The fill",
+    click.option("--lower", type=float, help="Fill with nothing below this."),
+    click.option("--upper", type=float, help="Fill with nothing above this."),
+    click.option(
+        "--max-gap", metavar="LENGTH", help="Leave longer gaps empty: steps, or 3d, 6h, 10min."
+    ),
+    click.option(
+        "--method", type=click.Choice(["auto", "regem", "kernel"]), help="[default: auto]"
+    ),
+    click.option("--seed", type=int, default=0, show_default=True),
 )
-@_regem_options
-def fill(
-    source: Path,
-    output: Path,
-    force: bool,
-    var: list[str],
-    method: str | None,
-    seed: int,
-    **flags: Any,
-) -> None:
-    """Fill the gaps of a table with a record in each row and a variable in each column.
+@options.reading
+@regem.options
+def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: Any) -> None:
+    """Fill the gaps of a file, or of several files of one series.
 
-    The output is the input with its gaps filled. The standard errors go beside it, in a table of
-    the same layout whose name ends in _stderr.
+    It reads CSV, TSV, Excel, Parquet, NetCDF, Zarr and MATLAB. The output is the input with its
+    gaps filled. Standard errors and flags go into it as further variables or sheets, or beside it
+    as NAME_stderr and NAME_flags.
 
     \b
     Examples:
-      gapless fill stations.csv -o filled.csv --stations places.csv
-      gapless fill stations.csv -o filled.csv --missing -9999 --max-gap 48
-      gapless fill proxies.csv -o filled.csv --method regem --regress iridge
+      gapless fill sst.nc -o filled.nc --report report.html
+      gapless fill stations.csv -o filled.csv --stations places.csv --max-gap 2d
+      gapless fill lab.xlsx -o filled.xlsx --draws 20
+      gapless fill sst_*.nc -o filled.zarr --var sst --reject quality_level=0,1,2
+      gapless fill proxies.mat -o filled.mat --method regem --regress iridge
     """
-    tables.check_formats(source, output)
-    outputs = output, output.parent / f"{output.stem}_stderr{output.suffix}"
-    inputs = [source, *filter(None, (flags[flag] for flag in ("stations", *_MATRICES)))]
-    with replacing(outputs, inputs, force) as (filled_file, stderr_file):
-        import numpy as np
-
-        from gapless.files import table as files
-
-        reading, own = (
-            tables.take_reading(flags, var),
-            {name: flags.pop(name) for name in _FILL_FLAGS},
+    formats.check(sources, output)
+    voice, published = Voice(flags["quiet"], flags["as_json"]), regem.take(flags)
+    if published and flags["method"] not in (None, "regem"):
+        stray = next(iter(published)).replace("_", "-")
+        raise click.UsageError(f"--{stray} does not apply to --method {flags['method']}.")
+    paths = [
+        output,
+        *document.companions(output, document.fill_parts(flags["draws"])),
+        *filter(None, [report]),
+    ]
+    others = flags["stations"], *(published.get(flag) for flag in regem.MATRICES)
+    with (
+        replacing(paths, [*sources, *filter(None, others)], flags["force"]) as drafts,
+        voice.working(),
+    ):
+        hints = _hints(flags)
+        labels = [*filter(None, [flags["time"]]), *(hints.reject or ())]
+        reading = options.take_reading(flags, columns=flags["var"], labels=labels)
+        source, target = (
+            document.read(sources, reading, hints),
+            document.Target(output, drafts, options.about()),
         )
-        method = _method(method, own, flags)
-        table = files.read(source, dataclasses.replace(reading, time=own["time"]))
-        if len(table.values) < 2 and not own["stations"]:
-            raise InputError(f"{source} has only one record, and at least two are needed.")
-        done = (
-            _regem(table, reading, seed, flags)
-            if method == "regem"
-            else _fill(source, table, method, seed, own)
+        source.prepare(target, hints, flags["add_rows"])
+        result = _run(
+            source, hints, _options(flags, published, reading, voice, bool(report)), voice
         )
-        filled = table.gaps & ~np.isnan(done.values)
-        table.write(filled_file, done.values, filled)
-        table.write(
-            stderr_file, np.where(table.as_typed, np.nan, done.errors), np.ones(filled.shape, bool)
-        )
-    for line in tables.describe(source, table) + _summary(table, done):
-        click.echo(line)
-    click.echo(f"Wrote {outputs[0]}, and the standard errors to {outputs[1]}.")
+        source.write_fill(target, result, flags["draws"])
+        if report:
+            from gapless.report import page
+
+            drafts[report].write_text(page(result, sources[0].name, target.about), "utf_8")
+    notes = source.notes + result.summary.notes
+    notes += [advice for sign, advice in _ADVICE.items() if any(sign in note for note in notes)]
+    summary = dataclasses.replace(result.summary, notes=notes)
+    voice.finish([str(summary)], _facts(summary), paths)
 
 
-def _method(named: str | None, own: dict[str, Any], regem: dict[str, Any]) -> str:
-    def given(flags: dict[str, Any]) -> list[str]:
-        return [
-            name.replace("_", "-")
-            for name, value in flags.items()
-            if value is not None and value is not False
-        ]
+def _hints(flags: dict[str, Any]) -> Hints:
+    from gapless.api.matrix import Hints
 
-    method = named or ("regem" if given(regem) else "auto")
-    if stray := given(own if method == "regem" else regem):
-        raise click.UsageError(f"--{stray[0]} does not apply to --method {method}.")
-    return method
+    for name in "time", "mask":
+        if flags[name] and flags[f"no_{name}"]:
+            raise click.UsageError(f"--{name} and --no-{name} exclude each other.")
+    reject: dict[str, list[str]] = {}
+    for name, _, values in (entry.rpartition("=") for entry in flags["reject"]):
+        if not (name and values):
+            raise click.UsageError("--reject takes a flag's name and its bad values, as in qc=3,4.")
+        reject.setdefault(name, []).extend(values.split(","))
+    stations = None
+    if flags["stations"]:
+        from gapless.files import tabular
 
-
-def _fill(source: Path, table: Table, method: str, seed: int, flags: dict[str, Any]) -> _Outcome:
-    from gapless.api import display, fill
-    from gapless.files import axes
-
-    time = (
-        None
-        if flags["no_time"]
-        else axes.find_time(source, table, flags["time"], flags["date_format"])
-    )
-    bounds = flags["lower"], flags["upper"]
-    options = {
-        "lonlat": flags["stations"] and axes.find_places(flags["stations"], table.names),
-        "time": time and time[1],
-        "bounds": None if bounds == (None, None) else bounds,
-        "max_gap": flags["max_gap"],
-        "mask": None,
-    }
-    # One column is a series, whether or not its times are known.
-    series = (
-        len(table.names) == 1
-        and not flags["no_time"]
-        and not flags["stations"]
-        and not table.other_names
-    )
-    with display.bar("Filling") as advance:
-        result = fill.run(
-            table.values[:, 0] if series else table.values, method, seed, options, advance
-        )
-        remarks = [str(result.validation)]
-    if not series:
-        remarks.insert(
-            0,
-            f"Time: column {time[0]!r}."
-            if time
-            else "No column gives each record its own time, so their order was not used.",
-        )
-    return _Outcome(
-        result.values.reshape(table.values.shape),
-        result.stderr.reshape(table.values.shape),
-        remarks,
-    )
+        stations = tabular.stations(flags["stations"])
+    time, mask = (False if flags[f"no_{name}"] else flags[name] for name in ("time", "mask"))
+    return Hints(stations, time, flags["dim"], mask, None, reject or None)
 
 
-def _regem(table: Table, reading: Reading, seed: int, flags: dict[str, Any]) -> _Outcome:
-    import numpy as np
-
-    from gapless.api import regem, regem_options
+def _options(
+    flags: dict[str, Any], published: dict[str, Any], reading: Reading, voice: Voice, report: bool
+) -> Options:
     from gapless.api.display import Display
-    from gapless.files import table as files
+    from gapless.api.fill import Options
 
-    for flag, name in _MATRICES.items():
-        if path := flags.pop(flag):
-            how = dataclasses.replace(reading, columns=()) if name == "C0" else reading
-            flags[name] = files.read(path, how).values
-    if flags["regpar"]:
-        flags["regpar"] = np.array(flags["regpar"])
-    given, lines = regem_options.gather(flags, {"seed": seed}), flags["disp"] or "Xcmp" in flags
-    result = regem.run(table.values, given, lambda most: Display(most, table=lines))
-    remarks = [
-        f"RegEM {result.outcome}." + " Raise --maxit to let it go on." * (not result.converged)
-    ]
-    if lost := int(np.isnan(table.values).all(axis=1).sum()):
-        remarks.insert(0, f"{counted(lost, 'record')} had no value at all, and got the mean.")
-    return _Outcome(result.X, result.Xerr, remarks)
+    bounds, longest = (flags["lower"], flags["upper"]), flags["max_gap"]
+    if (
+        longest
+        and (longest := int(longest) if longest.isdecimal() else options.duration(longest)) is None
+    ):
+        raise click.UsageError("--max-gap takes a number of steps, or a duration such as 3d or 6h.")
+    method = flags["method"] or ("regem" if published else "auto")
+    chosen = Options(method, None if bounds == (None, None) else bounds, longest, flags["seed"])
+    if method != "regem":
+        return chosen
+    watcher = functools.partial(Display, table=bool({"disp", "xcmp"} & set(published)))
+    return chosen._replace(
+        regem=regem.loaded(published, reading),
+        watcher=chosen.watcher if voice.quiet else watcher,
+        validates=report,
+    )
 
 
-def _summary(table: Table, done: _Outcome) -> list[str]:
-    import numpy as np
+def _run(source: Document, hints: Hints, chosen: Options, voice: Voice) -> FillResult:
+    from gapless.api import display, fill
 
-    lines, left = [], np.isnan(done.values)
-    if table.other_names:
-        lines.append(f"Passed through: {listed(table.other_names)}.")
-    if empty := [name for name, column in zip(table.names, left.T, strict=True) if column.all()]:
-        lines.append(f"Left empty, for lack of any value: {listed(empty)}.")
-    if long := int((table.gaps & left & ~left.all(axis=0)).sum()):
-        lines.append(f"Left empty, in gaps that are too long: {counted(long, 'cell')}.")
-    if not (filled := int((table.gaps & ~left).sum())):
-        return [*lines, "There is nothing to fill."]
-    return [
-        *lines,
-        f"Filled {counted(filled, 'gap')}, {filled / left.size:.1%} of the values.",
-        *done.remarks,
-    ]
+    shown = not voice.quiet and chosen.method != "regem"
+    with display.bar("Filling", shown, measured=chosen.method == "auto") as advance:
+        return fill.run(source.data, source.hints(hints), chosen, advance)
+
+
+def _facts(summary: Summary) -> dict[str, Any]:
+    return {
+        "filled": summary.filled,
+        "variables": [row._asdict() for row in summary.rows],
+        "validation": summary.validation and dataclasses.asdict(summary.validation),
+        "passed_through": list(map(str, summary.passed_through)),
+        "never_observed": summary.never_observed,
+        "notes": summary.notes,
+    }

@@ -16,13 +16,20 @@ from gapless.cli.smooth import smooth
     commands=[fill, smooth],
     context_settings={
         "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
         # So that MATLAB's spellings work too: --Kcv, --relvar_res.
         "token_normalize_func": lambda token: token.lower().replace("_", "-"),
     },
 )
 @click.version_option(gapless.__version__, prog_name="gapless")
 def cli() -> None:
-    """Fill the gaps in scientific data, smooth its noise, and say how far to trust each value."""
+    """Fill the gaps in scientific data, smooth its noise, and say how far to trust each value.
+
+    \b
+    Examples:
+      gapless fill sst.nc -o filled.nc --report report.html
+      gapless smooth samples.csv --y height --x east north -o smooth.csv
+    """
 
 
 def main() -> NoReturn:
@@ -37,5 +44,6 @@ def main() -> NoReturn:
         click.echo("Interrupted. Nothing was written.", err=True)
         os._exit(130)  # A normal exit would wait for a thread that is deep in LAPACK.
     except (gapless.InputError, OSError, MemoryError) as error:
-        click.echo(f"Error: {getattr(error, 'strerror', None) or error}", err=True)
+        cause = getattr(error, "strerror", None) or str(error) or "There is not enough memory."
+        click.echo(f"Error: {cause}", err=True)
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""Finds the header, the records and the measured columns in a grid of cells.
+"""Finds the header and the records in a grid of cells.
 
 The rules look at a sample of the top rows for the header, and at all rows for the rest.
 """
@@ -9,15 +9,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from gapless.files import numbers
-from gapless.numerics.arrays import Bools, Floats
+from gapless.numerics.arrays import Bools
 
-_LABEL_NAME = re.compile(
-    r"(?i)(|.*[\W_])(id|code|no|nr|number|index|row|station|site|sensor|sample|subject|"
-    r"year|yr|month|day|doy|hour|minute|date|time|datetime|timestamp)\.?|unnamed: \d+|#|"
-)
-_SUMMARY_ROW = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average|median):?")
+_NOTE = r"(?i)^\s*(# |((grand |sub)?(totals?|sum|mean|average|median)):?\s*$)"
 
 
 def width(rows: Sequence[Sequence[str]]) -> int:
@@ -83,20 +80,11 @@ def _in_order(row: Sequence[str]) -> bool:
 
 
 def notes(
-    first_cells: Sequence[str], has_number: Bools, unlike_record: Bools, blank: Bools
+    first_cells: pa.ChunkedArray, has_number: Bools, unlike_record: Bools, blank: Bools
 ) -> Bools:
     """Which rows under the header are no records: units, comments, totals and footnotes."""
     note = ~has_number & unlike_record
-    note |= [cell.startswith("# ") or bool(_SUMMARY_ROW.fullmatch(cell)) for cell in first_cells]
+    note |= numbers.matches(first_cells, _NOTE)
     last = int(np.flatnonzero(has_number).max(initial=0))
     note[last:] |= np.maximum.accumulate(blank[last:])  # What follows a blank row is a footnote.
     return note | blank
-
-
-def is_label(name: str, values: Floats, leading_zeros: bool, first: bool) -> bool:
-    """Whether a column of numbers counts or names the records, rather than measuring something."""
-    known = values[~np.isnan(values)]
-    whole, complete = bool((known == known.round()).all()), len(known) == len(values)
-    if leading_zeros or (_LABEL_NAME.fullmatch(name) and (whole or complete)):
-        return True
-    return first and whole and complete and len(known) > 3 and bool((np.diff(known) == 1).all())

@@ -45,6 +45,10 @@ def gaps(cells: pa.Array, codes: Sequence[str]) -> Bools:
     return _bools(pc.is_in(pc.ascii_lower(cells), words))
 
 
+def empty(cells: pa.Array) -> Bools:
+    return _bools(pc.equal(pc.binary_length(cells), 0))
+
+
 def _bools(array: pa.Array) -> Bools:
     flags: Bools = array.to_numpy(zero_copy_only=False)
     return flags
@@ -88,28 +92,60 @@ def parse(cells: pa.Array, mark: Mark) -> Floats:
     return values
 
 
+def parse_plain(cells: pa.ChunkedArray, mark: Mark) -> Floats | None:
+    """The values if all cells are empty, NA, or numbers as programs write them; else None."""
+    top = cells[:20].combine_chunks()
+    if not (numeric(top) | gaps(top, ())).all():
+        return None
+    if mark == ",":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        values = pa.chunked_array(map(_without_gaps, cells.chunks), cells.type).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isinf(parsed := values.to_numpy()).any() else parsed
+
+
+def _without_gaps(cells: pa.Array) -> pa.Array:
+    """With nulls for the usual gaps. The text itself is not copied."""
+    known = pc.not_equal(pc.binary_length(cells), 0)
+    known = pc.and_(known, pc.not_equal(cells, "NA"))
+    bits = np.packbits(np.pad(_bools(known), (cells.offset, 0)), bitorder="little")
+    buffers = [pa.py_buffer(bits), *cells.buffers()[1:]]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
+
+
 def parse_all(cells: Sequence[str], mark: Mark) -> Floats:
     return parse(pa.array(cells, pa.string()), mark)
 
 
-def spell(values: Floats, decimals: Floats, mark: Mark) -> pa.Array:
-    """Each value as text, rounded to its number of decimals. NaN gives an empty cell."""
+def rounded(values: Floats, decimals: float) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
-        unit = 10.0 ** abs(decimals)
-        rounded = np.where(
-            decimals < 0, np.rint(values / unit) * unit, np.rint(values * unit) / unit
-        )
-    rounded = np.where(np.isfinite(rounded), rounded, values) + 0.0  # The sum turns −0 into 0.
-    text = pa.array(rounded, mask=np.isnan(rounded)).cast(pa.large_string()).fill_null("")
-    return pc.replace_substring(text, ".", mark)
+        unit = np.power(10.0, abs(decimals))
+        near = np.rint(values / unit) * unit if decimals < 0 else np.rint(values * unit) / unit
+    return np.where(np.isfinite(near), near, values) + 0.0  # The sum turns −0 into 0.
+
+
+def spell(values: Floats, decimals: float, mark: Mark, gap: str) -> pa.Array:
+    """Each value as text, rounded to so many decimals."""
+    # Most standard errors are 0 and most flags are small, and those need no formatting.
+    common = (values == 0) | (values == 1) | np.isnan(values)
+    text = pa.array(rounded(values[~common], decimals)).cast(pa.string())
+    text = pc.replace_substring(text, ".", mark) if mark != "." else text
+    if not common.any():
+        return text
+    index = np.where(common, np.where(values == values, values, 2), 2 + np.cumsum(~common))
+    return pa.concat_arrays([pa.array(["0", "1", gap]), text]).take(index.astype(np.int32))
 
 
 def suspect_code(column: Floats) -> float | None:
     """A value such as −9999 that lies far outside the column's others, and so means a gap."""
-    values = column[~np.isnan(column)]
-    if not len(values):
+    ends = {np.fmin.reduce(column), np.fmax.reduce(column)}
+    if not (codes := [value for value in ends if _looks_like_code(value)]):
         return None
-    codes = [value for value in {values.min(), values.max()} if _looks_like_code(value)]
+    values = column[~np.isnan(column)]
     others = values[~np.isin(values, codes)]
     for code in sorted(codes):
         if not len(others):
@@ -122,8 +158,23 @@ def suspect_code(column: Floats) -> float | None:
     return None
 
 
+def suspicion(place: str, code: float) -> InputError:
+    return InputError(
+        f"{place} has {_short(code)}, far outside the other values. If that marks a gap, "
+        f"add --missing={_short(code)}. If it is a measurement, add --trust-values."
+    )
+
+
+def _short(value: float) -> str:
+    """As it was typed, before it may have been stored in single precision."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return f"{float(str(single)) if float(single) == value else value:.15g}"
+
+
 def _looks_like_code(value: float) -> bool:
-    nines = re.fullmatch(r"-99+(\.9+)?|(999+(\.9+)?|99\.9+)", f"{value:.12g}")
+    text = _short(abs(value))
+    nines = re.fullmatch(r"99+(\.9+)?", text) and (value < 0 or text != "99")
     return (
-        bool(nines) or abs(value) in (32767, 32768, 65535, 1e20, 1e30) or 9e36 < abs(value) < 1e39
+        bool(nines) or float(text) in (32767, 32768, 65535, 1e20, 1e30) or 9e36 < abs(value) < 1e39
     )

@@ -14,10 +14,13 @@ from gapless.methods.regem.sample import Sample
 from gapless.methods.regem.settings import Settings
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.patterns import Patterns
+from gapless.numerics.patterns import Patterns, group
 
 # An rms change below this many standard deviations is rounding, and counts as none.
 _NO_CHANGE = 1e-14
+# The fast forms are chosen by the whole batch, and move a fill by a hundredth of its error. New
+# records of up to so many variables do without them, at under a millisecond for each pattern.
+_FEW_VARIABLES = 64
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,15 @@ class Fit:
     history: tuple[Iteration, ...]
     converged: bool
     last_step: LastStep | None
+    settings: Settings
+
+    @property
+    def outcome(self) -> str:
+        if not self.history:
+            return "nothing to fill"
+        count, change = len(self.history), self.history[-1].relative_change
+        verb = "converged" if self.converged else "did not converge"
+        return f"{verb} in {count} iteration{'s' * (count > 1)} (last relative change {change:.2g})"
 
 
 def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
@@ -118,7 +130,37 @@ def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
                 last, errors = step, _standard_errors(step, estimates)
             del estimates, model, step  # Make room for the next iteration's.
         values, errors = samples.completed(sample, X, errors)
-    return Fit(values, errors, sample.mean, sample.scale, sample.C, tuple(history), converged, last)
+    return Fit(
+        values,
+        errors,
+        sample.mean,
+        sample.scale,
+        sample.C,
+        tuple(history),
+        converged,
+        last,
+        settings,
+    )
+
+
+def apply(fitted: Fit, X: Floats) -> Floats:
+    """New records, completed by one E step under the fitted mean and covariance."""
+    patterns, settings, dof = group(np.isnan(X)), fitted.settings, len(fitted.values) - 1
+    if not patterns.size:
+        return X
+    Z = np.nan_to_num((X[patterns.order] - fitted.mean) / fitted.scale)
+    sample = Sample(patterns, Z, fitted.mean, fitted.scale, fitted.scaled_covariance, dof)
+    last = fitted.last_step
+    with threads.serial_blas():
+        if last and isinstance(last.model, ttls.Truncated):
+            sample.scale, sample.mean = last.scale, last.mean
+            sample.Z = np.nan_to_num((X[patterns.order] - last.mean) / last.scale)
+            fills = ttls.apply(sample, last.model)
+        else:
+            exactly = X.shape[1] <= _FEW_VARIABLES
+            fills = ridge.estimate(sample, settings, None, False, lambda done: None, exactly).fills
+    samples.replace_gaps(sample, fills)
+    return samples.completed(sample, X, np.zeros(len(patterns.variables)))[0]
 
 
 def peak_bytes(n: int, p: int) -> int:

@@ -16,7 +16,12 @@ _DRIFT = 1.5
 
 
 def estimate(
-    sample: Sample, settings: Settings, before: Floats | None, keep: bool, advance: Advance
+    sample: Sample,
+    settings: Settings,
+    before: Floats | None,
+    keep: bool,
+    advance: Advance,
+    exactly: bool = False,
 ) -> Estimates:
     """`before` is each slot's h in the iteration before, which is overwritten unless `keep`."""
     out = blank(sample, before)
@@ -34,6 +39,10 @@ def estimate(
         expected = settings.ridge**2, settings.ridge**2
     elif before is not None and (least := np.fmin.reduce(before)) > 0:
         expected = least**2 / _DRIFT, np.fmax.reduce(before) ** 2 * _DRIFT
+
+    if exactly:
+        spectral.solve_exactly(sample, np.arange(sample.patterns.size), rules, out, advance)
+        return out
 
     available = len(sample.C) - sample.patterns.widths
     exact = spectral.seconds(sample, available)

@@ -22,10 +22,7 @@ class Sample:
     mean: Floats
     scale: Floats
     C: Floats
-
-    @property
-    def dof(self) -> int:
-        return len(self.Z) - 1
+    dof: int  # of C
 
 
 def start(X: Floats, settings: Settings) -> Sample:
@@ -44,7 +41,7 @@ def start(X: Floats, settings: Settings) -> Sample:
         lambda rows: _standardize(X, patterns.order[rows], mean, 1 / scale, Z[rows]),
         threads.split(len(X), 4 * X.size * _SECONDS_PER_VALUE),
     )
-    sample = Sample(patterns, Z, mean, scale, np.empty((0, 0)))
+    sample = Sample(patterns, Z, mean, scale, np.empty((0, 0)), len(X) - 1)
     shift = Z.mean(axis=0) if settings.first_fill is not None else np.zeros(p)
     if settings.first_covariance is None or patterns.size == 0:
         renew(sample, shift, np.zeros((p, p)), settings)

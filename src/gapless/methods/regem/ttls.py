@@ -63,13 +63,21 @@ def estimate(
     return out, model
 
 
+def apply(sample: Sample, model: Truncated) -> Floats:
+    """The fills of other records than the model's, at its median truncation."""
+    q = np.minimum(int(np.median(model.q)), len(model.V) - sample.patterns.widths)
+    fills = np.empty(sample.patterns.first_cell[-1])
+    _fill(sample, dataclasses.replace(model, q=q), fills, lambda done: None)
+    return fills
+
+
 def regression(model: Truncated, k: int, a: Ints, m: Ints) -> tuple[Floats, Floats]:
     """Pattern k's B and S."""
     p, q = len(model.V), model.q[k]
     # Row i of B is the fill of a record that holds 1 at available variable i, and 0 elsewhere.
     records, slots, cells = (np.array([0, size]) for size in (len(a), len(m), len(a) * len(m)))
     alone = Patterns(np.arange(len(a)), records, slots, cells, m)
-    units = Sample(alone, np.eye(p)[a], model.scale, model.scale, np.empty((0, 0)))
+    units = Sample(alone, np.eye(p)[a], model.scale, model.scale, np.empty((0, 0)), 0)
     B = np.empty((len(a), len(m)))
     _fill(units, dataclasses.replace(model, q=model.q[k : k + 1]), B.ravel(), lambda done: None)
     return B, (model.V[m, q:] * model.d[q:]) @ model.V[m, q:].T

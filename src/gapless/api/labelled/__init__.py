@@ -1,0 +1,1 @@
+"""pandas and xarray objects: what their labels say, and results with the same labels."""

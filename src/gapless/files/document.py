@@ -1,0 +1,66 @@
+"""What the commands need of an input file, whatever its format."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from gapless.files import formats
+
+if TYPE_CHECKING:
+    from gapless.api.fill_result import FillResult
+    from gapless.api.matrix import Hints
+    from gapless.files.table import Reading
+
+# The flags that are written beside filled values, by their numbers.
+STATUS = "observed", "filled", "missing"
+
+
+class Target(NamedTuple):
+    """Where to write."""
+
+    output: Path
+    drafts: Mapping[Path, Path]  # the temporary name of the output, and of each file beside it
+    about: str  # the version and the command
+
+
+class Document(Protocol):
+    data: Any
+    notes: list[str]
+
+    def hints(self, given: "Hints") -> "Hints":
+        """The user's, and what the file adds to them."""
+
+    def prepare(self, target: Target, given: "Hints", add_rows: bool) -> None:
+        """Refuse now what could not be written later."""
+
+    def write_fill(self, target: Target, result: "FillResult", draws: int) -> None: ...
+
+
+def companions(output: Path, parts: Sequence[str]) -> list[Path]:
+    """The files beside the output. Text has no place for what made it, so that gets one too."""
+    if (kind := formats.of(output)) not in ("text", "Parquet"):
+        return []
+    about = [formats.beside(output, "about", ".txt")] * (kind == "text")
+    return [formats.beside(output, part) for part in parts] + about
+
+
+def fill_parts(draws: int) -> list[str]:
+    return ["stderr", "flags", *(f"draw{k + 1:0{len(str(draws))}}" for k in range(draws))]
+
+
+def read(paths: Sequence[Path], reading: "Reading", given: "Hints") -> Document:
+    if (kind := formats.of(paths[0])) in formats.TABLES:
+        from gapless.files.tabular import Tabular
+
+        return Tabular(paths, reading, given.time)
+    if kind == "MATLAB":
+        from gapless.files.matlab import Workspace
+
+        return Workspace(paths, reading, given)
+    from gapless.files.gridded import Gridded
+
+    return Gridded(paths, reading)
+
+
+def named(paths: Sequence[Path]) -> str:
+    return str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)

@@ -1,0 +1,113 @@
+"""NetCDF files and Zarr stores as datasets that are not decoded, so that they write back alike."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from gapless.files import formats
+
+_RAW: dict[str, Any] = {
+    "mask_and_scale": False,
+    "decode_times": False,
+    "decode_timedelta": False,
+    "decode_coords": False,
+}
+# The classic format addresses this many bytes.
+_CLASSIC_LIMIT = 2**31 - 2**20
+_PORTABLE = "dtype", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"
+
+
+class Origin(NamedTuple):
+    kind: formats.Format
+    version: Any  # NetCDF's data model, or Zarr's format
+    groups: dict[str, xr.Dataset]  # below the root
+
+
+def open_lazily(path: Path) -> tuple[xr.Dataset, Origin]:
+    kind = formats.of(path)
+    with formats.reading(path, kind):
+        if kind == "Zarr":
+            import numcodecs.registry
+
+            numcodecs.registry.codec_registry.pop("pickle", None)  # A store could ask for it.
+            version: Any = 3 if (path / "zarr.json").exists() else 2
+        else:
+            version = _data_model(path)
+        groups = xr.open_groups(
+            path, engine="zarr" if kind == "Zarr" else "netcdf4", cache=False, **_RAW
+        )
+    return groups.pop("/"), Origin(kind, version, groups)
+
+
+def _data_model(path: Path) -> str:
+    import netCDF4
+
+    with netCDF4.Dataset(path) as file:
+        model = file.data_model
+    if model in ("NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET") and not _is_whole(path):
+        raise ValueError("it ends before its data do.")
+    return model
+
+
+def _is_whole(path: Path) -> bool:
+    """The C library reads zeros past the end of a classic file. SciPy's reader objects."""
+    import scipy.io
+
+    with path.open("rb") as file:
+        try:
+            scipy.io.netcdf_file(file, mmap=True).close()
+        except (ValueError, IndexError):
+            return False
+    return True
+
+
+def write(
+    path: Path,
+    kind: formats.Format,
+    dataset: xr.Dataset,
+    origin: Origin | None,
+    compute: bool = True,
+) -> Any:
+    """With `compute` off, chunked variables are declared, and are left for the caller to write."""
+    same = origin is not None and origin.kind == kind
+    version = origin.version if origin and same else None
+    if version == "NETCDF3_CLASSIC" and dataset.nbytes > _CLASSIC_LIMIT:
+        version = "NETCDF4"
+    groups: dict[Any, Any] = {None: dataset} | (origin.groups if origin else {})
+    with warnings.catch_warnings(action="ignore"):
+        for name, group in groups.items():
+            ready, mode = _prepared(group, kind, same), "a" if name else "w"
+            try:
+                if kind == "Zarr":
+                    ready.to_zarr(path, group=name, mode=mode, zarr_format=version, compute=compute)
+                else:
+                    ready.to_netcdf(path, mode, version, name, "netcdf4", compute=compute)
+            except RuntimeError as error:  # It is how the NetCDF library reports a full disk.
+                raise OSError(f"Writing failed, perhaps for lack of space ({error}).") from None
+
+
+def _prepared(dataset: xr.Dataset, kind: formats.Format, same: bool) -> Any:
+    dataset = dataset.copy()
+    parts: list[Any] = [dataset, *dataset.variables.values()]
+    for part in parts:
+        if not same and kind == "NetCDF":
+            part.attrs = {key: _plain(value) for key, value in part.attrs.items()}
+    for variable in dataset.variables.values():
+        if not same:
+            variable.encoding = {k: v for k, v in variable.encoding.items() if k in _PORTABLE}
+        if not {"_FillValue"} & {*variable.attrs, *variable.encoding}:
+            variable.encoding["_FillValue"] = None  # Or else xarray adds one.
+    return dataset
+
+
+def _plain(value: Any) -> Any:
+    """Zarr's attributes may be any JSON, but NetCDF's only text and numbers."""
+    if isinstance(value, str | bytes | np.ndarray | np.number):
+        return value
+    flat = value if isinstance(value, list | tuple) else [value]
+    numeric = all(isinstance(item, int | float) and not isinstance(item, bool) for item in flat)
+    return value if flat and numeric else json.dumps(value)

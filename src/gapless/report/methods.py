@@ -1,0 +1,81 @@
+"""A paragraph for a paper's methods section, which says only what this fill did."""
+
+import gapless
+from gapless.api.fill_result import FillResult
+from gapless.methods.fill.model import Model
+
+_REGEM = (
+    "by the regularized expectation-maximization algorithm of Schneider (2001, J. Climate 14), "
+    "with {regress} regression"
+)
+_KERNEL = "by local linear regression {along}, with a Gaussian kernel of cross-validated bandwidth"
+
+
+def paragraph(result: FillResult) -> str:
+    summary, version = result.summary, f"gapless {gapless.__version__}"
+    if not summary.filled:
+        return f"{version} found no gap to fill among the {summary.cells:,} values."
+    sentences = [
+        f"Of {summary.cells:,} values, {summary.filled:,} ({summary.filled / summary.cells:.1%}) "
+        f"were missing and were estimated with {version} (seed {result.seed}) {_method(result)}. "
+        "Observed values were not changed."
+    ]
+    if (longest := result._options.max_gap) is not None:
+        unit = " steps" * isinstance(longest, int)
+        sentences.append(f"Gaps longer than {_spelt(longest)}{unit} were left empty.")
+    if not (check := result.validation).validated:
+        return " ".join([*sentences, "The data were too few to validate the estimates."])
+    size = f"{check.hidden_error:.2g} standard deviations"
+    if check.hidden_rmse == check.hidden_rmse:
+        size = f"{check.hidden_rmse:.3g} {summary.rows[0].units}".strip() + f" ({size})"
+    sentences.append(
+        f"For validation, {check.count:,} observed values were hidden under displaced copies of "
+        f"the real gaps and estimated in the same way. Their root-mean-square error was {size}, "
+        f"and {check.coverage:.0%} of them lay within their 90% intervals."
+    )
+    if result.method == "auto":
+        sentences.append(
+            "These values also weighted the parts of the model and calibrated its standard errors; "
+            "the figures above come from two-fold cross-validation of that step."
+        )
+    sentences.append(
+        "The errors assume that whether a value is missing does not depend on its size."
+    )
+    return " ".join(sentences)
+
+
+def _spelt(length: object) -> str:
+    import pandas as pd
+
+    return str(length if isinstance(length, int | float) else pd.Timedelta(length)).removesuffix(
+        " 00:00:00"
+    )
+
+
+def _method(result: FillResult) -> str:
+    placed, fitted = result._cells.job.lonlat is not None, result._method
+    if result.method == "regem":
+        regress = str((result._options.regem or {}).get("regress", "mridge")).lower()
+        kinds = {"mridge": "multiple ridge", "iridge": "individual ridge"}
+        return _REGEM.format(regress=kinds.get(regress, "truncated total least squares"))
+    if result.method == "kernel":
+        return _KERNEL.format(along="over longitude and latitude" if placed else "along time")
+    if not isinstance(fitted, Model):
+        return "as the constant value of their variable"
+    used = {
+        name.split()[0]
+        for name, weights in fitted.estimate.calibration.weights.items()
+        if weights.any()
+    }
+    parts = []
+    if fitted.problem.Z.shape[1] > 1:
+        how = "tapered by distance" if placed else "regularized"
+        parts.append(
+            f"a covariance between variables that was {how} and fitted by expectation-maximization"
+        )
+    if "time" in used:
+        parts.append("power spectra along time")
+    text = "as the conditional mean of a Gaussian model" + f", with {' and '.join(parts)}" * bool(
+        parts
+    )
+    return text + ", corrected by kriging over similar records" * ("similar" in used)

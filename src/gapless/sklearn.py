@@ -1,0 +1,216 @@
+"""Estimators for scikit-learn's pipelines and searches."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+try:
+    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+except ImportError as error:
+    raise ImportError("gapless.sklearn needs scikit-learn 1.6 or later.") from error
+
+from gapless.api import checks, regem
+from gapless.api.fill import fill
+from gapless.api.smooth import smooth
+from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
+from gapless.wording import listed
+
+__all__ = ["GapImputer", "KernelRegressor", "RegEMImputer"]
+
+_WITH_GAPS = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+class _Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    def _fit(self, X: NDArray[Any]) -> None:
+        raise NotImplementedError
+
+    def _fill(self, X: NDArray[Any]) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        data = validate_data(self, X, ensure_min_samples=2, **_WITH_GAPS)
+        self.empty_columns_ = np.flatnonzero(np.isnan(data).all(axis=0))
+        self._fit(data)
+        if len(self.empty_columns_):
+            names = listed(self.get_feature_names_out()[self.empty_columns_].tolist())
+            message = f"These columns have no value, and their gaps will be 0: {names}."
+            warnings.warn(message, EmptyColumnWarning, stacklevel=2)
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[Any]:
+        """Fill each row on its own. A column that `fit` saw empty is kept, with 0 in its gaps."""
+        check_is_fitted(self)
+        filled = self._fill(validate_data(self, X, reset=False, **_WITH_GAPS))
+        filled[:, self.empty_columns_] = np.nan_to_num(filled[:, self.empty_columns_])
+        return filled
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class GapImputer(_Imputer):
+    """`gapless.fill` as a transformer. Rows are in no order, so the stage along time is off.
+
+    Parameters
+    ----------
+    lonlat : (n_features, 2) array, optional
+        Each feature's place, if the features are stations or pixels.
+    bounds : (lower, upper), optional
+    random_state : int, RandomState or None, default 0
+
+    Attributes
+    ----------
+    model_ : the fitted model, with `mean`, `covariance` and `fill`
+    validation_ : the error and the coverage on values that were hidden from the fit
+    empty_columns_ : the features that had no value
+    """
+
+    def __init__(self, *, lonlat: Any = None, bounds: Any = None, random_state: Any = 0) -> None:
+        self.lonlat = lonlat
+        self.bounds = bounds
+        self.random_state = random_state
+
+    def _fit(self, X: NDArray[Any]) -> None:
+        result = fill(X, lonlat=self.lonlat, bounds=self.bounds, seed=_seed(self.random_state))
+        self.model_, self.validation_ = result.model, result.validation
+
+    def _fill(self, X: NDArray[Any]) -> NDArray[Any]:
+        return self.model_.fill(X).values if np.isnan(X).any() else X.copy()
+
+
+class RegEMImputer(_Imputer):
+    """`gapless.regem` as a transformer. Its parameters are that function's options.
+
+    Attributes
+    ----------
+    mean_, covariance_ : the estimated moments
+    result_ : all that `gapless.regem` returned
+    empty_columns_ : the features that had no value
+    """
+
+    def __init__(
+        self,
+        *,
+        regress: str = "mridge",
+        regpar: Any = None,
+        stagtol: float = 5e-3,
+        maxit: int = 30,
+        inflation: float = 1.0,
+        relvar_res: float = 0.05,
+        minvarfrac: float = 0.0,
+        truncslct: str = "kcv",
+        random_state: Any = 0,
+    ) -> None:
+        self.regress = regress
+        self.regpar = regpar
+        self.stagtol = stagtol
+        self.maxit = maxit
+        self.inflation = inflation
+        self.relvar_res = relvar_res
+        self.minvarfrac = minvarfrac
+        self.truncslct = truncslct
+        self.random_state = random_state
+
+    def _fit(self, X: NDArray[Any]) -> None:
+        options = {name: value for name, value in self.get_params().items() if value is not None}
+        options["seed"] = _seed(options.pop("random_state", None))
+        self.result_ = regem.run(X, options, regem.unwatched)
+        self.mean_, self.covariance_ = self.result_.M, self.result_.C
+        if not self.result_.converged and self.stagtol > 0:
+            warnings.warn(f"regem {self.result_.outcome}.", ConvergenceWarning, stacklevel=3)
+
+    def _fill(self, X: NDArray[Any]) -> NDArray[Any]:
+        return self.result_.fill(X)
+
+
+def _merged(x: NDArray[Any], y: NDArray[Any], weights: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Samples at one point made into one, so that repeating a sample is the same as weighing it."""
+    x, y, weights = (part[weights > 0] for part in (x, y, weights))
+    order = np.lexsort(x.T)
+    x, y, weights = x[order], y[order], weights[order]
+    starts = np.flatnonzero(np.append(True, (x[1:] != x[:-1]).any(axis=1)))
+    totals = np.add.reduceat(weights, starts)
+    return x[starts], (np.add.reduceat(y.T * weights, starts, axis=-1) / totals).T, totals
+
+
+class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """`gapless.smooth` as a regressor.
+
+    A row with a missing feature is left out of the fit, and is predicted from the features that
+    it has.
+
+    Parameters
+    ----------
+    bandwidth : float or (n_features,) array, optional
+        By default cross-validated in `fit`.
+    degree : {0, 1, 2}, default 1
+    tol : float, default 1e-6
+
+    Attributes
+    ----------
+    bandwidth_ : (n_features,) array
+    """
+
+    def __init__(self, *, bandwidth: Any = None, degree: int = 1, tol: float = 1e-6) -> None:
+        self.bandwidth = bandwidth
+        self.degree = degree
+        self.tol = tol
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`sample_weight` is each sample's 1 / variance."""
+        how = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        x, targets = validate_data(self, X, y, multi_output=True, y_numeric=True, **how)
+        weights = (
+            np.ones(len(x))
+            if sample_weight is None
+            else checks.floats("sample_weight", sample_weight)
+        )
+        if weights.shape != (len(x),) or not ((weights >= 0).all() and weights.any()):
+            raise InputError(
+                "sample_weight must hold a weight from 0 up for each sample, not all zero."
+            )
+        self.X_, self.y_, self.weights_ = _merged(x, np.asarray(targets, float), weights)
+        all_features = np.ones(self.n_features_in_, bool)
+        self.bandwidth_ = self._smooth(self.X_[:1], all_features, self.bandwidth).bandwidth
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """With `return_std`, also the standard error of each estimate."""
+        check_is_fitted(self)
+        points = validate_data(
+            self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"
+        )
+        known, out = ~np.isnan(points), np.empty((2, len(points), *self.y_.shape[1:]))
+        patterns, which = (
+            (known[:1], np.zeros(len(known)))
+            if known.all()
+            else np.unique(known, axis=0, return_inverse=True)
+        )
+        for k, used in enumerate(patterns):
+            rows = which.ravel() == k
+            result = self._smooth(points[rows], used, self.bandwidth_[used] if used.any() else 1.0)
+            out[0, rows], out[1, rows] = result.values, result.stderr if return_std else 0
+        return tuple(out) if return_std else out[0]
+
+    def _smooth(self, points: NDArray[Any], used: NDArray[Any], bandwidth: Any) -> Any:
+        """Without any feature, all samples lie at one point, and the estimate is their mean."""
+        x, at = (part[:, used] if used.any() else np.zeros(len(part)) for part in (self.X_, points))
+        options: dict[str, Any] = {"degree": self.degree, "tol": self.tol, "weights": self.weights_}
+        return smooth(self.y_, x, at=at, bandwidth=bandwidth, **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags

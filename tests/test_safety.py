@@ -1,0 +1,92 @@
+"""Damaged inputs get a clear error, and no mishap while writing harms an earlier output."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+
+from tests.command import fails, gapless_command, succeeds
+from tests.synthetic import cube
+
+pytestmark = [
+    pytest.mark.usefixtures("in_a_new_folder"),
+    pytest.mark.filterwarnings("ignore:Consolidated metadata"),
+]
+
+SEA = cube(np.random.default_rng(0), (12, 3, 4))[0]
+TABLE = SEA.sst[:, 0].to_pandas().add_prefix("at ")
+WRITERS = {
+    "in.csv": TABLE.to_csv,
+    "in.xlsx": TABLE.to_excel,
+    "in.parquet": TABLE.to_parquet,
+    "in.nc": SEA.to_netcdf,
+    "in.cdf": lambda path: SEA.to_netcdf(path, format="NETCDF3_CLASSIC"),
+    "in.zarr": SEA.to_zarr,
+    "in.mat": lambda path: scipy.io.savemat(path, {"X": TABLE.to_numpy()}, do_compression=True),
+}
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", list(WRITERS)[1:])
+@pytest.mark.parametrize("harm", ["emptied", "halved", "clipped", "noise"])
+def test_a_damaged_file(rng, name, harm):
+    WRITERS[name](name)
+    path = Path(name, "sst/c/0/0/0") if name == "in.zarr" else Path(name)
+    data = path.read_bytes()
+    cut = {"emptied": b"", "halved": data[: len(data) // 2], "clipped": data[:-30]}
+    path.write_bytes(cut.get(harm, rng.bytes(len(data))))
+    before = contents()
+    assert f"{name} is damaged" in fails(f"fill {name} -o out{path.suffix or '.zarr'}")
+    assert contents() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_full_disk(name):
+    import resource
+
+    WRITERS[name](name)
+    succeeds(command := f"fill {name} -o out{Path(name).suffix} --force")
+    before, limits = contents(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
+    try:
+        run = gapless_command(*command.split(), "--seed", 1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (run.code, run.err.count("Error:")) == (1, 1)
+    assert contents() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs signals")
+@pytest.mark.parametrize(("name", "how"), [("in.csv", "SIGKILL"), ("in.nc", "SIGTERM")])
+def test_killed_while_writing(name, how):
+    WRITERS[name](name)
+    succeeds(command := f"fill {name} -o out{Path(name).suffix} --force")
+    before = contents()
+    code = (
+        "import os, signal; from gapless.cli.main import main\n"
+        f"os.fsync = lambda file: signal.raise_signal(signal.{how}); main()"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", code, *command.split(), "--seed", "1"], capture_output=True
+    )
+    assert run.returncode == (130 if how == "SIGTERM" else -signal.SIGKILL)
+    assert contents().items() >= before.items() if how == "SIGKILL" else contents() == before
+
+
+def test_what_is_never_overwritten_or_loaded():
+    SEA.to_zarr("in.zarr")
+    Path("notes.zarr").mkdir()
+    Path("data.pkl").touch()
+    assert "is an input file" in fails("fill in.zarr -o in.zarr/sst.zarr --force")
+    assert "neither a regular file nor a Zarr store" in fails("fill in.zarr -o notes.zarr --force")
+    assert "named for two outputs" in fails("fill in.zarr -o out.nc --report out.nc")
+    assert "never loaded" in fails("fill data.pkl -o out.csv")
