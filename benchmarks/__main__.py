@@ -6,11 +6,11 @@ import platform
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import fill, kernel, regem
+from benchmarks import fill, interfaces, kernel, regem
 from benchmarks.measure import SHARED, print_table
 from gapless.numerics import simd, threads
 
-USUAL = fill.TABLES | regem.TABLES | kernel.TABLES
+USUAL = fill.TABLES | regem.TABLES | kernel.TABLES | interfaces.TABLES
 TABLES = USUAL | fill.SLOW_TABLES
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -66,7 +66,11 @@ def assert_all_kept(before, after, changed=("sst",)):
                 old[name].dtype,
                 old[name].dimensions,
             )
-            np.testing.assert_equal(new[name].__dict__, old[name].__dict__)
+            kept = new[name].__dict__
+            kept["units"] = kept.get("original_units", kept.get("units"))
+            np.testing.assert_equal(
+                {key: kept[key] for key in old[name].ncattrs()}, old[name].__dict__
+            )
             np.testing.assert_array_equal(new[name][:], old[name][:])
 
 
@@ -81,7 +85,7 @@ def test_the_output_follows_cf(sea, expected, source, output):
         np.testing.assert_array_equal(out.sst_status, expected.filled.sst)
         np.testing.assert_array_equal(out.sst_draws, expected.draws(2).sst)
         np.testing.assert_array_equal(out.sst.actual_range, [out.sst.min(), out.sst.max()])
-        assert all(out[name].identical(sea[name]) for name in sea.coords)
+        assert all(out[name].equals(sea[name]) for name in sea.coords)
         assert out.sst.ancillary_variables == "sst_stderr sst_status"
         assert (out.sst_status.standard_name, out.sst_stderr.units) == ("status_flag", "degC")
         assert out.history.endswith(f"gapless fill {source} --output={output} --draws=2")
@@ -214,6 +218,10 @@ def test_real_files(name):
     variable = "SST" if name == "alboranSST_small" else name
     assert_all_kept(path, "out.nc", [variable])
     before, after = xr.load_dataset(path), xr.load_dataset("out.nc")
+    assert "lon" not in after or (after.lon.units, after.lon.standard_name) == (
+        "degrees_east",
+        "longitude",
+    )
     np.testing.assert_array_equal(
         after[variable].where(before[variable].notnull()), before[variable]
     )

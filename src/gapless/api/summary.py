@@ -94,9 +94,8 @@ class Summary:
         if self.never_observed:
             names = [row.name for row in self.rows if not row.observed]
             which = f": {listed(names)}" if len(names) == self.never_observed else ""
-            lines.append(
-                f"Left empty: {counted(self.never_observed, 'pixel' if self.gridded else 'variable')} never observed{which}."
-            )
+            count = counted(self.never_observed, "pixel" if self.gridded else "variable")
+            lines.append(f"Left empty: {count} never observed{which}.")
         if self.too_long:
             lines.append(
                 f"Left empty, in gaps that are too long: {counted(self.too_long, 'cell')}."

@@ -46,6 +46,7 @@ class Gridded:
         """`moved` says that the estimates lie at other points than the samples."""
         dataset = result.values.drop_vars(list(result.bandwidth)) if moved else self.stored.copy()
         for name in result.bandwidth:
+            dataset = cf.with_declared_axes(dataset, result.values[name].dims)
             variable = storage.unpacked(name, result.values.variables[name])
             variable.attrs.pop("ancillary_variables", None)
             variable.attrs["long_name"] = f"{variable.attrs.get('long_name', name)}, smoothed"
@@ -111,6 +112,7 @@ def with_fill(
 ) -> xr.Dataset:
     dataset = stored.copy()
     for name in names:
+        dataset = cf.with_declared_axes(dataset, stored[name].dims)
         variable = values.variables[name].copy(deep=False)
         status = xr.Variable(
             variable.dims,

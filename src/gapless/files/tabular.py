@@ -133,7 +133,9 @@ def describe(paths: Sequence[Path], table: Table) -> list[str]:
     if others := len(table.other_rows) - (table.header is not None):
         lines.append(f"Not data: {counted(others, 'row')} (titles, units, notes or empty).")
     if kept := int(table.as_typed.sum()):
-        lines.append(f"Kept as typed and left out of the fit: {counted(kept, 'cell')} of text.")
+        i, k = np.unravel_index(table.as_typed.argmax(), table.as_typed.shape)
+        example = f"such as {table.cells[int(table.columns[k])][int(i)].as_py()[:30]!r}"
+        lines.append(f"Kept as typed and left out of the fit: {counted(kept, 'cell')}, {example}.")
     return lines
 
 

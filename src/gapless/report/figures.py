@@ -229,7 +229,8 @@ def checks(cells: Cells, hidden: Hidden) -> list[Picture]:
             truth, estimate, 7, FILL, alpha=float(np.clip(600 / len(some), 0.2, 0.8)), lw=0
         )
         axes.axline((truth[0], truth[0]), slope=1, color=INK, lw=0.8)
-        axes.set(xlabel="hidden value", ylabel="estimate")
+        ends = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
+        axes.set(xlabel="hidden value", ylabel="estimate", xlim=ends, ylim=ends)
     levels = np.linspace(0, 1, 51)[1:-1]
     caption = "On the diagonal the intervals are right. Below it they are too narrow."
     with drawn(pictures, caption, 4.2, 3.6) as axes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from gapless.api.matrix import Matrix, Quantity
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -39,9 +40,9 @@ class Map:
             axes.set_facecolor(_GREY)
             if not self.in_degrees:
                 axes.set(xticks=[], yticks=[])
-            axes.figure.colorbar(shown, location="bottom", aspect=35, pad=0.02).outline.set_visible(
-                False
-            )
+            axes.figure.colorbar(
+                shown, location="bottom", aspect=35, pad=0.02, ticks=MaxNLocator(5)
+            ).outline.set_visible(False)
 
 
 def of(matrix: Matrix, quantity: Quantity, filled: Bools) -> Map | None:

@@ -115,6 +115,25 @@ def lonlat(dataset: xr.Dataset, dims: Sequence[Hashable]) -> tuple[Hashable, Has
     return (found["longitude"], found["latitude"]) if both else None
 
 
+def with_declared_axes(dataset: xr.Dataset, dims: Sequence[Hashable]) -> xr.Dataset:
+    """Times and places that only their names gave away get the attributes that CF asks for.
+
+    Readers could otherwise not place the variables that are added along them.
+    """
+    dataset, pair = dataset.copy(), lonlat(dataset, dims) or ()
+    for name, kind, units in zip(pair, ("longitude", "latitude"), ("east", "north"), strict=False):
+        attrs = dataset.variables[name].attrs
+        if str(old := attrs.get("units")) not in coordinate_criteria[kind]["units"]:
+            if str(old).startswith("rad"):
+                continue
+            attrs |= {"units": f"degrees_{units}"} | ({"original_units": old} if old else {})
+        attrs.setdefault("standard_name", kind)
+    for dim in dims:
+        if dim in dataset.variables and " since " in str(dataset.variables[dim].attrs.get("units")):
+            dataset.variables[dim].attrs.setdefault("standard_name", "time")
+    return dataset
+
+
 def degrees(dataset: xr.Dataset, name: Hashable) -> xr.Variable:
     stored = dataset.variables[name].to_base_variable()
     variable = xr.conventions.decode_cf_variable(name, stored, decode_times=False).astype(float)
