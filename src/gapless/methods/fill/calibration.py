@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri, stdtrit
 
-from gapless.methods.fill.stages import Opinions
+from gapless.methods.fill.stages import REPLACING, Opinions
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # With fewer hidden values than this, nothing is learnt from them.
@@ -180,7 +180,10 @@ def _weigh(names: list[str], estimates: Floats, truth: Floats, firmness: float) 
     changes, firm = (estimates - start[:, None] * whole) / size, 1e3 * math.sqrt(len(truth))
     prior = np.diag(np.sqrt(firmness * np.mean(changes**2, axis=0)).clip(1e-3))
     targets = np.concatenate([(truth - start) / size, prior @ defaults, [firm]])
-    weights = nnls(np.vstack([changes, prior, firm * whole]), targets)[0]
+    # A correction that replaces the first estimate can take away no more than that one's weight.
+    basis = np.eye(len(names))
+    basis[0] += [name in REPLACING for name in names]
+    weights = basis @ nnls(np.vstack([changes, prior, firm * whole]) @ basis, targets)[0]
     return np.where(whole, weights / weights[whole].sum(), weights)
 
 

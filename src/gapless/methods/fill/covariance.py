@@ -12,7 +12,7 @@ filled with an S made from the others, and the weights climb the likelihood of h
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,9 @@ from gapless.numerics.conditional import Conditional, condition, inverse
 from gapless.numerics.patterns import Patterns, group
 
 _RUNS_PER_FOLD = 6
+# So many folds are filled side by side, and the next ones see their new values. All at once would
+# be Jacobi's iteration, which is slower and diverges on long gaps in strongly trending data.
+_AT_ONCE = 2
 _MODES = 8
 _POWERS = 2, 8, 32
 _LEAST_WEIGHT = 1e-9
@@ -86,6 +89,7 @@ class Covariance:
     weights: Floats
     prior: Prior
     moments: list[_Moments]
+    guesses: list[Floats]  # at each fold's leading modes
 
     @functools.cached_property
     def overall(self) -> Gaussian:
@@ -101,12 +105,16 @@ def fit(
 ) -> Covariance:
     """`parts` holds each fold's standardized records."""
     count = 3 + (len(_POWERS) if prior.kernels is None else 3 * len(prior.kernels))
+    # The gaps start at the mean of what is known. 0 would recall values hidden for validation.
+    counts = np.sum([np.sum(~np.isnan(Z), axis=0) for Z in parts], axis=0).clip(1)
+    mean = np.sum([np.nansum(Z, axis=0) for Z in parts], axis=0) / counts * (not prior.pooled)
     moments = []
     for Z in parts:
-        x = np.nan_to_num(Z)
+        x = np.where(np.isnan(Z), mean, Z)
         moments.append(_Moments(len(x), x.sum(axis=0), x.T @ x + np.diag(np.isnan(Z).sum(axis=0))))
+    guesses = [np.nan_to_num(parts[f - 1][: 2 * _MODES]).T for f in range(len(parts))]
     start = Covariance(
-        [], np.full(count, 1 / count) if weights is None else weights, prior, moments
+        [], np.full(count, 1 / count) if weights is None else weights, prior, moments, guesses
     )
     return iterate(start, parts, schedule, [np.ones(len(Z)) for Z in parts])
 
@@ -124,7 +132,7 @@ def iterate(
         eased = min(iteration / schedule.easing, 1) if schedule.easing else 1
         weights = model.weights**eased / len(pace) ** (1 - eased)
         judges = range(0 if not learning else held or len(parts))
-        gaussians, moments, (fits, expected) = _pass(model, weights, folds, held, judges)
+        passed, (fits, expected) = _pass(model, weights, folds, held, judges)
         # The plain step multiplies w by the ratio of the two terms. It is lengthened while it
         # keeps its direction.
         change = np.log(
@@ -132,7 +140,7 @@ def iterate(
         )
         pace = np.where(change * before > 0, np.minimum(1.5 * pace, 6), np.maximum(pace / 3, 1))
         weights = np.maximum(model.weights * np.exp(np.clip(pace * change, -2.5, 1)), _LEAST_WEIGHT)
-        model, before = Covariance(gaussians, weights, model.prior, moments), change
+        model, before = replace(passed, weights=weights), change
     return model
 
 
@@ -142,19 +150,26 @@ class _Fold(NamedTuple):
     repeats: Floats
 
 
+class _Step(NamedTuple):
+    gaussian: Gaussian
+    moments: _Moments
+    guess: Floats
+    terms: Floats
+
+
 def _pass(
     model: Covariance, weights: Floats, folds: list[_Fold], held: int, judges: range
-) -> tuple[list[Gaussian], list[_Moments], Floats]:
+) -> tuple[Covariance, Floats]:
     """Fill each fold from the others, less the first `held`. The `judges` give the gradient."""
     prior, p = model.prior, len(model.prior.unit)
     mixed, total = _mix(weights, prior), _add(model.moments[held:])
 
-    def step(f: int) -> tuple[Gaussian, _Moments, Floats]:
+    def step(f: int) -> _Step:
         Z, patterns, repeats = folds[f]
         mean, S = _sample_covariance(total if f < held else total.less(model.moments[f]), prior)
-        W = _leading(S, np.nan_to_num(folds[f - 1].Z[: 2 * _MODES]).T)
+        W, guess = _leading(S, model.guesses[f])
         L = W @ W.T
-        R = S - L
+        R = np.subtract(S, L, out=S)
         gaussian = Gaussian(
             mean, _regularized(R, weights, mixed, prior) + (weights[0] + weights[2]) * L
         )
@@ -163,12 +178,19 @@ def _pass(
         if f in judges:
             terms = _likelihood_terms(R, L, gaussian.precision, x, Q, prior)
         x += mean
-        squares = (x.T * repeats) @ x + Q * (repeats.sum() / max(len(Z), 1))
-        return gaussian, _Moments(repeats.sum(), repeats @ x, squares), terms
+        Q *= repeats.sum() / max(len(Z), 1)
+        Q += (x.T * repeats) @ x
+        return _Step(gaussian, _Moments(repeats.sum(), repeats @ x, Q), guess, terms)
 
-    seconds = sum(fold.Z.size + 2 * p * p for fold in folds) * p * 1e-10
-    gaussians, moments, terms = zip(*threads.spread_over(step, len(folds), seconds), strict=True)
-    return list(gaussians), list(moments), np.sum(terms, axis=0)
+    seconds = sum(fold.Z.size + 2 * p * p for fold in folds) * p * 1e-10 / len(folds)
+    steps: list[_Step] = []
+    for first in range(0, len(folds), _AT_ONCE):
+        count = min(_AT_ONCE, len(folds) - first)
+        steps += threads.spread_over(lambda k: step(len(steps) + k), count, seconds * count)
+        for f in range(max(first, held), len(steps)):
+            total = total.less(model.moments[f].less(steps[f].moments))
+    gaussians, moments, guesses, terms = (list(part) for part in zip(*steps, strict=True))
+    return Covariance(gaussians, weights, prior, moments, guesses), np.sum(terms, axis=0)
 
 
 def _add(moments: list[_Moments]) -> _Moments:
@@ -185,15 +207,15 @@ def _sample_covariance(moments: _Moments, prior: Prior) -> tuple[Floats, Floats]
     return mean, S
 
 
-def _leading(S: Floats, guess: Floats) -> Floats:
-    """W such that W Wᵀ is what the leading modes hold above the next one's level.
+def _leading(S: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """W such that W Wᵀ is what the leading modes hold above the next one's level; and S V.
 
-    It is built from S V, so that S − W Wᵀ is positive semidefinite however rough V is.
+    W is built from S V, so that S − W Wᵀ is positive semidefinite however rough V is.
     """
     count = min(_MODES, len(S) // 4)
     d, _, image = linalg.leading_eigenpairs(S, guess, count, spare=8, tolerance=0.05)
     d = d.clip(1e-9)
-    return image[:, :count] * np.sqrt((1 - d[count] / d[:count]) / d[:count])
+    return image[:, :count] * np.sqrt((1 - d[count] / d[:count]) / d[:count]), image
 
 
 def _mix(weights: Floats, prior: Prior) -> tuple[Floats, ...] | None:

@@ -18,6 +18,9 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 _PILOT_TILES = 8
 # The most rounds of validation that each fit the covariance again, unless that is quick.
 _MOST_REFITS, _FEW_VARIABLES = 3, 160
+# With fewer records than this for each variable, and no kernels to lean on, hidden values come back
+# through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
+_FORGETFUL = 50
 # Similar records are validated on at most this many records.
 _MOST_VALIDATED = 4000
 
@@ -109,6 +112,7 @@ def fit(problem: Problem, advance: Advance) -> Model:
     """`advance` is told of each further share of the work that is done."""
     Z, tiles, real = problem.Z, problem.tiles, _asked(problem.Z, problem.rows)
     masks, afresh = _trials(problem)
+    again = afresh or (problem.points is None and 1 < Z.shape[1] > len(Z) / _FORGETFUL)
     share = 1 / (len(tiles) * (len(masks) + 3))
 
     def work(
@@ -119,7 +123,7 @@ def fit(problem: Problem, advance: Advance) -> Model:
         advance(2 * share)
         for mask in masks:
             data = np.where(mask.take(tile.columns, axis=1), np.nan, Z.take(tile.columns, axis=1))
-            tested = [stages.refit(part, data) for part in fitted] if afresh else fitted
+            tested = [stages.refit(part, data, afresh) for part in fitted] if again else fitted
             answers.append(
                 _ask(tile, tested, data, mask, False, problem.timed, problem.by_likeness)
             )

@@ -21,6 +21,11 @@ _MOST_ENTRIES = 2**24
 
 # With the weights known.
 _AGAIN = Schedule(learning=0, settling=6, hold_out=False, easing=4)
+# From a fitted model, until it has mostly forgotten the values that are now hidden.
+_ONWARD = Schedule(learning=0, settling=4, hold_out=False)
+
+# These corrections lead from the first estimate to one kriged from the values themselves.
+REPLACING = {f"similar {kind}" for kind in range(similar.KINDS, similar.CORRECTIONS)}
 
 Folds = list[tuple[Ints, Gaussian]]
 
@@ -101,10 +106,14 @@ def _plan(n: int, p: int, prior: Prior) -> tuple[int, Schedule]:
     return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
 
 
-def refit(stages: Stages, data: Floats) -> Stages:
-    """With more gaps, and only the weights and the spectra remembered."""
+def refit(stages: Stages, data: Floats, afresh: bool) -> Stages:
+    """With more gaps. `afresh`, only the weights and the spectra are remembered."""
     Z, old = stages.view.forward(data), stages.model
-    model = covariance.fit([Z[fold] for fold in stages.training], old.prior, _AGAIN, old.weights)
+    parts = [Z[fold] for fold in stages.training]
+    if afresh:
+        model = covariance.fit(parts, old.prior, _AGAIN, old.weights)
+    else:
+        model = covariance.iterate(old, parts, _ONWARD, [np.ones(len(part)) for part in parts])
     completion = complete(Z, list(zip(stages.rows, model.folds, strict=True)))
     return dataclasses.replace(stages, Z=Z, model=model, completion=completion)
 
