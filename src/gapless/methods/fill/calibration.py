@@ -15,6 +15,8 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 FEWEST = 30
 # The weights and the clues' factors are drawn towards their defaults, as by so many values.
 _WEIGHT_PRIOR, _CLUE_PRIOR, _VARIABLE_PRIOR = 10.0, 10.0, 40.0
+# Those defaults, where they are not 0: about what most real data give.
+_USUAL_FACTORS = {"record": 0.5, "variable": 0.25, "level": 0.3}
 # How much a variable's own factor on the similar records' correction is expected to vary.
 _FACTOR_SPREAD = 0.3
 _LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
@@ -139,21 +141,21 @@ def unvalidated(names: list[str], values: int, p: int) -> Calibration:
 def calibrate(trial: Trial, p: int) -> Calibration:
     opinions, truth, columns, stretches = trial
     names, estimates = list(opinions.estimates), np.array(list(opinions.estimates.values())).T
-    # Errors in one gap are alike: it takes this many values to tell as much as one alone would.
     misses = (truth - estimates @ _defaults(names)) * np.exp(-_base(opinions))
-    alike = max(np.sum(np.bincount(stretches, misses) ** 2) / (misses @ misses + 1e-300), 1)
+    alike = _alike(misses, stretches)
     # Long gaps have the largest errors, but say the least about the weights that short ones need.
     say = np.exp(-opinions.clues.get("time spread", np.zeros(len(truth))))
     weights = _weigh(names, estimates * say[:, None], truth * say, _WEIGHT_PRIOR + 3 * alike)
     weights = _for_each_variable(names, estimates, truth, weights, columns, p)
     errors = truth - (estimates * weights[columns]).sum(axis=1)
     clues = np.array(list(opinions.clues.values())).T
+    usual = np.array([_USUAL_FACTORS.get(name, 0.0) for name in opinions.clues])
     factors, offset = _scale_model(
-        clues, abs(errors) * np.exp(-_base(opinions)), _CLUE_PRIOR + 3 * alike
+        clues, abs(errors) * np.exp(-_base(opinions) - clues @ usual), _CLUE_PRIOR + alike
     )
+    factors += usual
     spread = np.exp(_base(opinions) + clues @ factors + offset)
-    sizes, counts = np.bincount(columns, abs(errors) / spread, p), np.bincount(columns, minlength=p)
-    own = (sizes + _VARIABLE_PRIOR) / (counts + _VARIABLE_PRIOR)
+    own = _own_scales(abs(errors) / spread, columns, stretches, p)
     # The standard errors' squares add up to the errors' squares.
     own *= math.sqrt((errors @ errors + 1e-30) / np.sum((spread * own[columns]) ** 2))
     return Calibration(
@@ -165,6 +167,19 @@ def calibrate(trial: Trial, p: int) -> Calibration:
         offset + np.log(own) + math.log1p(3 * alike / len(truth)) / 2,  # Few gaps leave doubt.
         _quantiles(errors / (spread * own[columns])),
     )
+
+
+def _alike(values: Floats, groups: Ints) -> float:
+    """Errors in one gap are alike: it takes this many values to tell as much as one alone would."""
+    return max(float(np.sum(np.bincount(groups, values) ** 2) / (values @ values + 1e-300)), 1)
+
+
+def _own_scales(sizes: Floats, columns: Ints, stretches: Ints, p: int) -> Floats:
+    """Each variable's mean size of error, drawn towards 1."""
+    sums, counts = np.bincount(columns, sizes, p), np.bincount(columns, minlength=p)
+    gaps = np.unique(stretches * p + columns, return_inverse=True)[1]
+    prior = _VARIABLE_PRIOR * _alike(sizes - (sums / counts.clip(1))[columns], gaps)
+    return (sums + prior) / (counts + prior)
 
 
 def _is_whole(names: list[str]) -> Bools:

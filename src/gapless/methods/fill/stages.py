@@ -161,6 +161,9 @@ def opinions(
         clues[f"spread {number}"] = np.log(done.variances[asked] * slope[asked] ** 2) / 2
         if number == 0 and by_likeness:
             for kind, change in enumerate(_from_similar(stages, Z, done, asked, new)):
+                # Beyond its ends a series may leave the range of its values, which then mislead.
+                if timed and f"similar {kind}" in REPLACING:
+                    change *= _between_values(gaps)
                 estimates[f"similar {kind}"] = change[asked]
         if number == len(all_stages) - 1:
             rows, columns = asked.nonzero()
@@ -184,7 +187,21 @@ def opinions(
                 clues |= _time_clues(
                     gaps, asked, np.log(least[asked] / done.variances[asked]) / 2, surprises
                 )
-    return Opinions(estimates, clues)
+    return Opinions(estimates, clues | _discord(estimates, clues))
+
+
+def _between_values(gaps: Bools) -> Bools:
+    return np.logical_or.accumulate(~gaps) & np.logical_or.accumulate(~gaps[::-1])[::-1]
+
+
+def _discord(estimates: dict[str, Floats], clues: dict[str, Floats]) -> dict[str, Floats]:
+    """How far the other stages move the first estimate, in its standard errors."""
+    unit = np.exp(-np.mean([v for k, v in clues.items() if k.startswith("spread")], axis=0))
+    return {
+        f"{name} differs": np.log1p(((estimates[name] - estimates["variables 0"]) * unit) ** 2) / 2
+        for name in ("variables 1", "time 0")
+        if name in estimates
+    }
 
 
 def _log_mean(sums: Floats, counts: Floats | Ints) -> Floats:
