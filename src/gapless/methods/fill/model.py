@@ -15,7 +15,7 @@ from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # So many tiles learn the covariance's weights from scratch. The others take their mean.
-_PILOT_TILES = 8
+_PILOT_TILES = 4
 # The most rounds of validation that each fit the covariance again, unless that is quick.
 _MOST_REFITS, _FEW_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
@@ -113,7 +113,10 @@ def fit(problem: Problem, advance: Advance) -> Model:
     Z, tiles, real = problem.Z, problem.tiles, _asked(problem.Z, problem.rows)
     masks, afresh = _trials(problem)
     again = afresh or (problem.points is None and 1 < Z.shape[1] > len(Z) / _FORGETFUL)
-    share = 1 / (len(tiles) * (len(masks) + 3))
+    # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
+    turns = min(len(tiles), len(masks), 2)
+    rounds = [masks[number % turns :: turns] for number in range(len(tiles))]
+    share = 1 / sum(len(own) + 3 for own in rounds)
 
     def work(
         number: int, weights: list[Floats] | None
@@ -121,7 +124,7 @@ def fit(problem: Problem, advance: Advance) -> Model:
         tile, answers = tiles[number], []
         fitted = problem.fit_tile(tile, weights)
         advance(2 * share)
-        for mask in masks:
+        for mask in rounds[number]:
             data = np.where(mask.take(tile.columns, axis=1), np.nan, Z.take(tile.columns, axis=1))
             tested = [stages.refit(part, data, afresh) for part in fitted] if again else fitted
             answers.append(
@@ -141,7 +144,9 @@ def fit(problem: Problem, advance: Advance) -> Model:
         results += threads.imap(
             lambda number: work(number, weights), [n for n in range(len(tiles)) if n not in pilots]
         )
-        tried = _joined([answer for result in results for answer in result[2][: len(masks)]])
+        tried = _joined(
+            [a for result in results for a in result[2][: None if len(tiles) == 1 else -1]]
+        )
         calibrations, hidden = _calibrate(problem, tried)
         how, kept = calibrations[problem.timed], results[0][0]
         answers = [result[2][-1] for result in results]

@@ -22,7 +22,7 @@ _MOST_ENTRIES = 2**24
 # With the weights known.
 _AGAIN = Schedule(learning=0, settling=6, hold_out=False, easing=4)
 # From a fitted model, until it has mostly forgotten the values that are now hidden.
-_ONWARD = Schedule(learning=0, settling=4, hold_out=False)
+_ONWARD = Schedule(learning=0, settling=3, hold_out=False)
 
 # These corrections lead from the first estimate to one kriged from the values themselves.
 REPLACING = {f"similar {kind}" for kind in range(similar.KINDS, similar.CORRECTIONS)}
