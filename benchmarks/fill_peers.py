@@ -1,5 +1,7 @@
 """The peers of `fill`. Each takes standardized columns, their places and their times."""
 
+import contextlib
+import io
 import warnings
 
 import numpy as np
@@ -60,6 +62,22 @@ def forest(Z, lonlat, time):
     return iterative(Z, estimator=trees, max_iter=4) if Z.size < 130_000 else None
 
 
+def dineof(Z, lonlat, time):
+    """Up to 30 modes, as many as the shape allows, and no filter along time."""
+    import pydineof
+    import xarray as xr
+
+    modes = min(30, min(Z.shape) - 7)
+    if time is None or len(Z) > 1000 or modes < 1:
+        return None
+    days = np.datetime64("2000-01-01", "ns") + np.arange(len(Z)) * np.timedelta64(1, "D")
+    # It models the logarithm of what it is given.
+    data = xr.DataArray(np.exp(Z)[:, :, None], {"time": days}, ("time", "lat", "lon"))
+    with contextlib.redirect_stdout(io.StringIO()):
+        filled = pydineof.run_2D(data, nev=modes, ncv=modes + 6, alpha=0, rec=False, seed=0)
+    return np.nan_to_num(np.log(filled.values[:, :, 0]))
+
+
 def regem(Z, lonlat, time, **options):
     """The published iterations, which our own `regem` reproduces."""
     return gapless.regem(Z, maxit=10, stagtol=0, **options).X if Z.shape[1] < 5000 else None
@@ -69,7 +87,7 @@ def regem_free(Z, lonlat, time):
     return regem(Z, lonlat, time, relvar_res=0)
 
 
-PEERS = mean, linear, spatial, knn, chained, forest, regem, regem_free
+PEERS = mean, linear, spatial, knn, chained, forest, dineof, regem, regem_free
 
 
 def run(peer, case):
