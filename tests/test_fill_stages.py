@@ -60,6 +60,17 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     np.testing.assert_allclose((fits - expected) / 2, slopes, rtol=1e-4, atol=1e-6)
 
 
+def test_the_folds_settle_on_long_gaps_in_trending_data(rng):
+    truth = rng.normal(size=(50, 120)).cumsum(axis=0).cumsum(axis=0)
+    truth = (truth - truth.mean(axis=0)) / truth.std(axis=0)
+    Z = truth + 0.001 * rng.normal(size=truth.shape)
+    Z[:20, ::2] = np.nan
+    parts = [Z[rows] for rows in covariance.split(50, 10, True, rng)]
+    prior, weights = covariance.Prior(None, np.ones(120), False), np.array([1, 1e-4, 0, 0, 0, 0])
+    model = covariance.fit(parts, prior, covariance.Schedule(0, 60, False), weights)
+    assert model.overall.covariance.diagonal().max() < 10
+
+
 def test_the_time_stage_is_a_conditional_gaussian(rng):
     n, p, C = 14, 3, random_covariance(rng, 3)
     d, modes = np.linalg.eigh(C)
@@ -123,3 +134,11 @@ def test_hidden_values_come_in_the_shapes_of_the_gaps(rng):
         assert not (mask & gaps).any()
         assert mask.any(axis=0).tolist() == [False, True, False, True, False]
         assert hiding.persist(mask)
+
+
+def test_validation_leaves_each_variable_some_values(rng):
+    gaps = np.zeros((200, 5), bool)
+    gaps[:100, 1] = True
+    masks = hiding.rounds(gaps, np.ones(200, bool), True, None, rng)
+    assert masks[0][:, 1].nonzero()[0].tolist() == list(range(130, 200))
+    assert all(mask[:, 1].sum() <= 70 for mask in masks)

@@ -186,7 +186,7 @@ def _pass(
     steps: list[_Step] = []
     for first in range(0, len(folds), _AT_ONCE):
         count = min(_AT_ONCE, len(folds) - first)
-        steps += threads.spread_over(lambda k: step(len(steps) + k), count, seconds * count)
+        steps.extend(threads.spread_over(lambda k: step(len(steps) + k), count, seconds * count))
         for f in range(max(first, held), len(steps)):
             total = total.less(model.moments[f].less(steps[f].moments))
     gaussians, moments, guesses, terms = (list(part) for part in zip(*steps, strict=True))

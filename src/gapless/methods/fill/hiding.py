@@ -14,6 +14,9 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 12
 # One round does for so many values. A round hides at least the first share and at most the second.
 _ONE_ROUND_FROM = 40_000
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
+# Nor more than this share of one variable's values, if it has so many. Beyond, the errors of
+# monthly temperatures were two to eight times those of the real gaps.
+_MOST_OF_A_VARIABLE, _WELL_OBSERVED = 0.7, 12
 # The share of a copy of scattered gaps that is used.
 _THINNED = 0.4
 
@@ -45,6 +48,8 @@ def rounds(
                 _THINNED, _LEAST_SHARE * known / max(mask.sum(), 1)
             )
         _leave_enough(mask, own, timed, rng)
+        if timed and persist(own):
+            _spare_variables(mask, own)
         masks.append(np.zeros(gaps.shape, bool))
         masks[-1][usable], hidden = mask, hidden + int(mask.sum())
         if hidden >= _ONE_ROUND_FROM or (hidden >= _ENOUGH and len(masks) >= _FEWEST_ROUNDS):
@@ -69,6 +74,14 @@ def _moved(
     low, span = points.min(axis=0), np.ptp(points, axis=0) + 1e-12
     shifted = np.vstack([points, low + (points - low + span * rng.random(len(span))) % span])
     return gaps[:, space.neighbours(shifted, p + np.arange(p), np.arange(p), 1)[0][:, 0]]
+
+
+def _spare_variables(mask: Bools, gaps: Bools) -> None:
+    """Give values back from the middle of the series, so that gaps at its ends stay there."""
+    known, n = np.count_nonzero(~gaps, axis=0), len(gaps)
+    inwards = np.argsort(-abs(np.arange(n) - (n - 1) / 2), kind="stable")
+    most = np.where(known < _WELL_OBSERVED, n, _MOST_OF_A_VARIABLE * known)
+    mask[inwards] &= np.cumsum(mask[inwards], axis=0) <= most
 
 
 def _leave_enough(mask: Bools, gaps: Bools, timed: bool, rng: np.random.Generator) -> None:

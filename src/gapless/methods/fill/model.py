@@ -20,7 +20,7 @@ _PILOT_TILES = 4
 _MOST_REFITS, _FEW_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
 # through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
-_FORGETFUL = 50
+_FEW_RECORDS_EACH = 50
 # Similar records are validated on at most this many records.
 _MOST_VALIDATED = 4000
 
@@ -112,7 +112,8 @@ def fit(problem: Problem, advance: Advance) -> Model:
     """`advance` is told of each further share of the work that is done."""
     Z, tiles, real = problem.Z, problem.tiles, _asked(problem.Z, problem.rows)
     masks, afresh = _trials(problem)
-    again = afresh or (problem.points is None and 1 < Z.shape[1] > len(Z) / _FORGETFUL)
+    short = Z.shape[1] > 1 and len(Z) < _FEW_RECORDS_EACH * Z.shape[1]
+    again = afresh or (short and problem.points is None)
     # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
     turns = min(len(tiles), len(masks), 2)
     rounds = [masks[number % turns :: turns] for number in range(len(tiles))]
@@ -144,9 +145,8 @@ def fit(problem: Problem, advance: Advance) -> Model:
         results += threads.imap(
             lambda number: work(number, weights), [n for n in range(len(tiles)) if n not in pilots]
         )
-        tried = _joined(
-            [a for result in results for a in result[2][: None if len(tiles) == 1 else -1]]
-        )
+        trials = slice(None if len(tiles) == 1 else -1)  # Tiles end with the real gaps.
+        tried = _joined([answer for result in results for answer in result[2][trials]])
         calibrations, hidden = _calibrate(problem, tried)
         how, kept = calibrations[problem.timed], results[0][0]
         answers = [result[2][-1] for result in results]
