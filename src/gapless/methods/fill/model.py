@@ -15,9 +15,12 @@ from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # So many tiles learn the covariance's weights from scratch. The others take their mean.
-_PILOT_TILES = 8
+_PILOT_TILES = 4
 # The most rounds of validation that each fit the covariance again, unless that is quick.
 _MOST_REFITS, _FEW_VARIABLES = 3, 160
+# With fewer records than this for each variable, and no kernels to lean on, hidden values come back
+# through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
+_FEW_RECORDS_EACH = 50
 # Similar records are validated on at most this many records.
 _MOST_VALIDATED = 4000
 
@@ -109,7 +112,12 @@ def fit(problem: Problem, advance: Advance) -> Model:
     """`advance` is told of each further share of the work that is done."""
     Z, tiles, real = problem.Z, problem.tiles, _asked(problem.Z, problem.rows)
     masks, afresh = _trials(problem)
-    share = 1 / (len(tiles) * (len(masks) + 3))
+    short = Z.shape[1] > 1 and len(Z) < _FEW_RECORDS_EACH * Z.shape[1]
+    again = afresh or (short and problem.points is None)
+    # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
+    turns = min(len(tiles), len(masks), 2)
+    rounds = [masks[number % turns :: turns] for number in range(len(tiles))]
+    share = 1 / sum(len(own) + 3 for own in rounds)
 
     def work(
         number: int, weights: list[Floats] | None
@@ -117,9 +125,9 @@ def fit(problem: Problem, advance: Advance) -> Model:
         tile, answers = tiles[number], []
         fitted = problem.fit_tile(tile, weights)
         advance(2 * share)
-        for mask in masks:
+        for mask in rounds[number]:
             data = np.where(mask.take(tile.columns, axis=1), np.nan, Z.take(tile.columns, axis=1))
-            tested = [stages.refit(part, data) for part in fitted] if afresh else fitted
+            tested = [stages.refit(part, data, afresh) for part in fitted] if again else fitted
             answers.append(
                 _ask(tile, tested, data, mask, False, problem.timed, problem.by_likeness)
             )
@@ -137,7 +145,8 @@ def fit(problem: Problem, advance: Advance) -> Model:
         results += threads.imap(
             lambda number: work(number, weights), [n for n in range(len(tiles)) if n not in pilots]
         )
-        tried = _joined([answer for result in results for answer in result[2][: len(masks)]])
+        trials = slice(None if len(tiles) == 1 else -1)  # Tiles end with the real gaps.
+        tried = _joined([answer for result in results for answer in result[2][trials]])
         calibrations, hidden = _calibrate(problem, tried)
         how, kept = calibrations[problem.timed], results[0][0]
         answers = [result[2][-1] for result in results]

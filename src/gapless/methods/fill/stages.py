@@ -21,6 +21,11 @@ _MOST_ENTRIES = 2**24
 
 # With the weights known.
 _AGAIN = Schedule(learning=0, settling=6, hold_out=False, easing=4)
+# From a fitted model, until it has mostly forgotten the values that are now hidden.
+_ONWARD = Schedule(learning=0, settling=3, hold_out=False)
+
+# These corrections lead from the first estimate to one kriged from the values themselves.
+REPLACING = {f"similar {kind}" for kind in range(similar.KINDS, similar.CORRECTIONS)}
 
 Folds = list[tuple[Ints, Gaussian]]
 
@@ -101,10 +106,14 @@ def _plan(n: int, p: int, prior: Prior) -> tuple[int, Schedule]:
     return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
 
 
-def refit(stages: Stages, data: Floats) -> Stages:
-    """With more gaps, and only the weights and the spectra remembered."""
+def refit(stages: Stages, data: Floats, afresh: bool) -> Stages:
+    """With more gaps. `afresh`, only the weights and the spectra are remembered."""
     Z, old = stages.view.forward(data), stages.model
-    model = covariance.fit([Z[fold] for fold in stages.training], old.prior, _AGAIN, old.weights)
+    parts = [Z[fold] for fold in stages.training]
+    if afresh:
+        model = covariance.fit(parts, old.prior, _AGAIN, old.weights)
+    else:
+        model = covariance.iterate(old, parts, _ONWARD, [np.ones(len(part)) for part in parts])
     completion = complete(Z, list(zip(stages.rows, model.folds, strict=True)))
     return dataclasses.replace(stages, Z=Z, model=model, completion=completion)
 
@@ -152,6 +161,9 @@ def opinions(
         clues[f"spread {number}"] = np.log(done.variances[asked] * slope[asked] ** 2) / 2
         if number == 0 and by_likeness:
             for kind, change in enumerate(_from_similar(stages, Z, done, asked, new)):
+                # Beyond its ends a series may leave the range of its values, which then mislead.
+                if timed and f"similar {kind}" in REPLACING:
+                    change *= _between_values(gaps)
                 estimates[f"similar {kind}"] = change[asked]
         if number == len(all_stages) - 1:
             rows, columns = asked.nonzero()
@@ -175,7 +187,21 @@ def opinions(
                 clues |= _time_clues(
                     gaps, asked, np.log(least[asked] / done.variances[asked]) / 2, surprises
                 )
-    return Opinions(estimates, clues)
+    return Opinions(estimates, clues | _discord(estimates, clues))
+
+
+def _between_values(gaps: Bools) -> Bools:
+    return np.logical_or.accumulate(~gaps) & np.logical_or.accumulate(~gaps[::-1])[::-1]
+
+
+def _discord(estimates: dict[str, Floats], clues: dict[str, Floats]) -> dict[str, Floats]:
+    """How far the other stages move the first estimate, in its standard errors."""
+    unit = np.exp(-np.mean([v for k, v in clues.items() if k.startswith("spread")], axis=0))
+    return {
+        f"{name} differs": np.log1p(((estimates[name] - estimates["variables 0"]) * unit) ** 2) / 2
+        for name in ("variables 1", "time 0")
+        if name in estimates
+    }
 
 
 def _log_mean(sums: Floats, counts: Floats | Ints) -> Floats:
