@@ -82,7 +82,7 @@ def test_any_small_array(seed, n, p, share, timed, placed, method):
             result.draws(1)[0][:, seen.any(axis=0)] + result.stderr[:, seen.any(axis=0)]
         ).all()
     assert result.model.covariance.shape == (p, p)
-    assert str(result.validation) in repr(result)
+    assert (str(result.validation) in repr(result)) == result.filled.any()
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from gapless.methods.fill import covariance, hiding, similar, space, temporal
+from gapless.methods.fill import covariance, hiding, mixture, similar, space, temporal
 from gapless.methods.fill.covariance import Gaussian
 from gapless.numerics.conditional import condition
 from gapless.numerics.patterns import group
@@ -31,7 +31,7 @@ def test_conditional_gaussians(rng, n, p, share):
 @pytest.mark.parametrize("placed", [True, False])
 def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     p, gaps = 9, rng.random((20, 9)) < 0.3
-    prior = covariance.Prior(
+    prior = mixture.Prior(
         space.kernels(rng.random((p, 3))) if placed else None, rng.uniform(1, 2, p), False
     )
     R, L, Z = (
@@ -41,7 +41,7 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     )
 
     def model(w):
-        return covariance._regularized(R, w, covariance._mix(w, prior), prior) + (w[0] + w[2]) * L
+        return mixture.regularized(R, w, mixture.mix(w, prior), prior) + (w[0] + w[2]) * L
 
     def log_likelihood(w):
         parts = ((model(w)[np.ix_(~m, ~m)], z[~m]) for z, m in zip(Z, gaps, strict=True))
@@ -50,9 +50,7 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     w = rng.uniform(0.1, 1, 39 if placed else 6)
     gaussian = Gaussian(np.zeros(p), model(w))
     x, given = gaussian.complete(Z, group(gaps))
-    fits, expected = covariance._likelihood_terms(
-        R, L, gaussian.precision, x, given.summed(p), prior
-    )
+    fits, expected = mixture.likelihood_terms(R, L, gaussian.precision, x, given.summed(p), prior)
     slopes = [
         (log_likelihood(w + step) - log_likelihood(w - step)) / 2e-6
         for step in 1e-6 * np.eye(len(w))
@@ -66,7 +64,7 @@ def test_the_folds_settle_on_long_gaps_in_trending_data(rng):
     Z = truth + 0.001 * rng.normal(size=truth.shape)
     Z[:20, ::2] = np.nan
     parts = [Z[rows] for rows in covariance.split(50, 10, True, rng)]
-    prior, weights = covariance.Prior(None, np.ones(120), False), np.array([1, 1e-4, 0, 0, 0, 0])
+    prior, weights = mixture.Prior(None, np.ones(120), False), np.array([1, 1e-4, 0, 0, 0, 0])
     model = covariance.fit(parts, prior, covariance.Schedule(0, 60, False), weights)
     assert model.overall.covariance.diagonal().max() < 10
 
@@ -120,7 +118,7 @@ def test_similar_records_are_kriged(rng):
 
 
 def test_tiles_fill_each_variable_once(rng):
-    tiles = space.tiles(rng.random((2345, 3)), np.arange(2345))
+    tiles = space.tiles(rng.random((2345, 3)), np.arange(2345), placed=True)
     assert sorted(np.concatenate([tile.columns[: tile.core] for tile in tiles])) == list(
         range(2345)
     )

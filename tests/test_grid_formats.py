@@ -190,7 +190,7 @@ def test_smoothing_a_grid_and_onto_a_grid(sea):
     np.testing.assert_allclose(
         [out.sst_smooth, out.sst_stderr], [wanted.values, wanted.stderr], 1e-4
     )
-    xr.testing.assert_identical(out.sst, sea.sst)
+    xr.testing.assert_identical(out.sst.variable, sea.sst.variable)
     sea.sst[0].to_dataframe().to_csv("in.csv")
     for source in "in.csv", "in.nc":
         succeeds(

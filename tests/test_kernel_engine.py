@@ -242,7 +242,7 @@ def test_the_lattices_bound_holds_for_a_lone_sample(rng, step, d):
     moments = Moments(terms, np.ones(d), np.full(d, np.nan), np.ones(d), 9.0)
     x, z = rng.random((d, 1)), rng.uniform(-6, 6, (d, 500))
     spread = lattice.spread(x, np.ones((1, 1)), Box(np.zeros(d), np.ones(d)), moments, step)
-    blurred, out = lattice.Blurred(spread, Box.around(z), complete=True), np.empty((7, 500))
+    blurred, out = lattice.Blurred(spread, Box.around(z), True, 500), np.empty((7, 500))
     blurred.read(z, slice(0, 500), out)
     exact = (x - z)[0] ** np.arange(5)[:, None] * np.exp(-np.sum((x - z) ** 2, axis=0) / 2)
     shares = abs(out[:5] - exact) / (blurred.errors[:, None] * out[5])

@@ -124,6 +124,25 @@ def test_a_quality_flag_marks_gaps(sea, expected, attrs, values):
     np.testing.assert_array_equal(result.values.sst, expected.values)
 
 
+@pytest.mark.parametrize(
+    "shape", [(40, 5, 6), (1, 14, 14), (8, 18, 19)], ids=["cube", "image", "tiles"]
+)
+def test_variables_in_other_units_help_each_other(rng, shape):
+    dataset, truth = cube(rng, shape, share=0)
+    truth = truth + 0.5 * rng.normal(size=shape)
+    sst = dataset.sst.copy(data=np.where(rng.random(shape) < 0.2, np.nan, truth))
+    mirror = sst.copy(data=1e5 - 300 * (truth + 0.05 * rng.normal(size=shape))).drop_attrs(
+        deep=False
+    )
+    stranger = sst.copy(data=cube(rng, shape)[0].sst.values).drop_attrs(deep=False)
+    alone, helped, hindered = (
+        rms((gapless.fill(xr.Dataset({"sst": sst} | more)).values.sst - truth).values[sst.isnull()])
+        for more in ({}, {"pressure": mirror}, {"other": stranger})
+    )
+    assert helped < 0.5 * alone
+    assert hindered < 1.15 * alone
+
+
 def test_an_image_needs_no_longitude(rng):
     dataset, truth = cube(rng, (1, 16, 20))
     for image in dataset.sst[0], xr.DataArray(dataset.sst.values[0], dims=("y", "x")):

@@ -10,13 +10,12 @@ import numpy as np
 from gapless.api import checks, fill_input, regem_options
 from gapless.api.fill_input import Job
 from gapless.api.fill_result import FillResult, Method
-from gapless.api.matrix import Hints, Matrix
+from gapless.api.matrix import Hints, Matrix, is_chunked
 from gapless.api.regem import Watcher, unwatched
 from gapless.errors import ConvergenceWarning, InputError
 from gapless.methods.fill import classics, model, problem
 from gapless.methods.kernel import sphere
 from gapless.methods.regem import em
-from gapless.methods.tuned import Tuned
 from gapless.wording import counted
 
 METHODS = "auto", "regem", "kernel"
@@ -53,7 +52,8 @@ def fill(
     data : array, masked array, Series, DataFrame, DataArray or Dataset
         An array has records along its first axis and variables along the others, and NaN or its
         mask marks a gap. A vector is a series, and an array of `lonlat`'s shape, less its last
-        axis, is one image. Labelled data bring their own times and places.
+        axis, is one image. Labelled data bring their own times and places. Dask-backed xarray data
+        give a lazy result.
     lonlat : (p, 2) array, or a DataFrame or dict by station, optional
         Each variable's longitude and latitude in degrees. The variables then share one unit.
     time : (n,) numbers or dates, a name, or False, optional
@@ -89,7 +89,14 @@ def fill(
     if not isinstance(reject, Mapping | None):
         raise InputError("reject must map a flag's name to its bad values, as in {'qc': [3, 4]}.")
     hints = Hints(lonlat, time, dim, mask, variables, reject)
-    return run(data, hints, Options(method, bounds, max_gap, seed))
+    options = Options(
+        checks.choice("method", method, METHODS), bounds, max_gap, checks.whole("seed", seed, 0)
+    )
+    if is_chunked(data):
+        from gapless.api.chunked import fill as in_blocks
+
+        return in_blocks.run(data, hints, options)  # type: ignore[return-value]
+    return run(data, hints, options)
 
 
 def _silent(share: float) -> None:
@@ -98,11 +105,10 @@ def _silent(share: float) -> None:
 
 def run(data: Any, hints: Hints, options: Options, advance: model.Advance = _silent) -> FillResult:
     """`fill`, telling `advance` of its progress."""
-    options = options._replace(
-        method=checks.choice("method", options.method, METHODS),
-        seed=checks.whole("seed", options.seed, 0),
-    )
-    matrix = fill_input.read(data, hints)
+    return on_matrix(fill_input.read(data, hints), options, advance)
+
+
+def on_matrix(matrix: Matrix, options: Options, advance: model.Advance = _silent) -> FillResult:
     job = fill_input.job(matrix, options.bounds, options.max_gap, options.method != "regem")
     if options.method == "kernel" and job.lonlat is None and job.time is None:
         raise InputError('method="kernel" needs lonlat or time, to know which values are near.')
@@ -120,7 +126,7 @@ def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> 
     if options.method == "auto":
         checks.fits_in_memory(size, problem.peak_bytes(X, job.time is not None))
         points = None if job.lonlat is None else sphere.directions(*job.lonlat.T).T
-        return model.fit(problem.pose(X, points, job.time, seed), advance)
+        return model.fit(problem.pose(X, points, job.time, seed, job.layers), advance)
     if options.method == "kernel":
         return classics.Kernel(X, job.lonlat, job.time, seed)
     if len(X) < 2:
@@ -136,4 +142,4 @@ def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> 
         matrix.notes.append(f"{counted(lost, 'record')} had no value at all, and got the mean.")
     if not fit.converged:
         warnings.warn(f"RegEM {fit.outcome}.", ConvergenceWarning, stacklevel=4)
-    return Tuned(X, job.lonlat, job.time, seed, settings, fit)
+    return classics.Regem(X, job.lonlat, job.time, seed, fit)

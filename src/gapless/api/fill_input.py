@@ -78,7 +78,7 @@ def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
         if fills_empty and (data.mask is not None or len(X) == 1):
             modelled |= (counts == 0) & placed & wanted.any(axis=0) & ~np.isnan(lowest)
     if max_gap is not None:
-        wanted &= ~too_long(np.isnan(X), when, axes, max_gap)
+        wanted &= ~too_long(np.isnan(X), when, longest(when, axes, max_gap))
     if data.absent is not None:
         wanted &= ~data.absent
     return Job(
@@ -133,18 +133,24 @@ def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def too_long(
-    gaps: Bools, time: Floats | None, axes: coordinates.Axes | None, max_gap: Any
-) -> Bools:
-    """Gaps of more steps than `max_gap`, or of a longer time. Skipped steps count."""
+def longest(time: Floats | None, axes: coordinates.Axes | None, max_gap: Any) -> float:
+    """`max_gap` in steps."""
+    if (
+        time is None
+        or axes is None
+        or not (axes.has_times and np.asarray(max_gap).dtype.kind in "mO")
+    ):
+        return checks.whole("max_gap", max_gap, 0)
+    step = timeline.usual_step(time) if len(time) > 1 else 1.0
+    return axes.length("max_gap", 0, max_gap) / step * (1 + 1e-9)
+
+
+def too_long(gaps: Bools, time: Floats | None, most: float) -> Bools:
+    """Gaps of more than so many steps. Skipped steps count."""
     n = len(gaps)
     step = timeline.usual_step(time) if time is not None and n > 1 else 1.0
     order = np.arange(n) if time is None else np.argsort(time)
     apart = np.ones(n - 1) if time is None else np.maximum(np.rint(np.diff(time[order]) / step), 1)
-    if axes is not None and axes.has_times and np.asarray(max_gap).dtype.kind in "mO":
-        most = axes.length("max_gap", 0, max_gap) / step * (1 + 1e-9)
-    else:
-        most = checks.whole("max_gap", max_gap, 0)
     places, gaps = np.append(0, np.cumsum(apart))[:, None], gaps[order]
     before = np.maximum.accumulate(np.where(gaps, -1, places))
     after = np.minimum.accumulate(np.where(gaps, places[-1] + 1, places)[::-1])[::-1]

@@ -61,10 +61,8 @@ class Cells:
         return np.where(self.filled, values.clip(*self.job.bounds), self.matrix.X)
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
-        if self.estimate is None:
-            return self.at(0.0), self.at(0.0)
-        lower, upper = self.estimate.calibration.quantile(np.array([1 - level, 1 + level]) / 2)
-        return self.at(min(lower, 0.0)), self.at(max(upper, 0.0))
+        lower, upper = self.estimate.calibration.ends(level) if self.estimate else (0.0, 0.0)
+        return self.at(lower), self.at(upper)
 
 
 class Filled:

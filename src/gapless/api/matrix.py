@@ -85,6 +85,13 @@ def library_of(data: Any) -> str | None:
     return None
 
 
+def is_chunked(data: Any) -> bool:
+    if library_of(data) != "xarray":
+        return False
+    arrays = data.data_vars.values() if hasattr(data, "data_vars") else [data]
+    return any(array.chunks is not None for array in arrays)
+
+
 def boolean_mask(mask: Any, shape: tuple[int, ...]) -> Bools:
     given = np.asarray(mask)
     if given.dtype != bool:

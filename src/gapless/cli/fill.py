@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gapless.cli import options, regem
+from gapless.cli import options, regem, resources
 from gapless.cli.messages import Voice
 from gapless.cli.options import EXISTING
 from gapless.files import document, formats
@@ -17,10 +17,8 @@ from gapless.files.output import replacing
 
 if TYPE_CHECKING:
     from gapless.api.fill import Options
-    from gapless.api.fill_result import FillResult
     from gapless.api.matrix import Hints
     from gapless.api.summary import Summary
-    from gapless.files.document import Document
     from gapless.files.table import Reading
 
 # What the library cannot say, since it knows no flags.
@@ -77,9 +75,10 @@ _ADVICE = {
     click.option(
         "--method", type=click.Choice(["auto", "regem", "kernel"]), help="[default: auto]"
     ),
-    click.option("--seed", type=int, default=0, show_default=True),
+    click.option("--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True),
 )
 @options.reading
+@resources.options
 @regem.options
 def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: Any) -> None:
     """Fill the gaps of a file, or of several files of one series.
@@ -114,22 +113,20 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
         hints = _hints(flags)
         labels = [*filter(None, [flags["time"]]), *(hints.reject or ())]
         reading = options.take_reading(flags, columns=flags["var"], labels=labels)
-        source, target = (
-            document.read(sources, reading, hints),
+        chosen = _options(flags, published, reading, voice, bool(report))
+        target, room = (
             document.Target(output, drafts, options.about()),
+            resources.Resources.of(flags),
         )
-        source.prepare(target, hints, flags["add_rows"])
-        result = _run(
-            source, hints, _options(flags, published, reading, voice, bool(report)), voice
-        )
-        source.write_fill(target, result, flags["draws"])
-        if report:
-            from gapless.report import page
+        from gapless.cli.filling import Run
 
-            drafts[report].write_text(page(result, sources[0].name, target.about), "utf_8")
-    notes = source.notes + result.summary.notes
+        run = Run(
+            sources, reading, hints, chosen, target, room, flags["draws"], flags["add_rows"], report
+        )
+        summary = run.fill()
+    notes = list(summary.notes)
     notes += [advice for sign, advice in _ADVICE.items() if any(sign in note for note in notes)]
-    summary = dataclasses.replace(result.summary, notes=notes)
+    summary = dataclasses.replace(summary, notes=notes)
     voice.finish([str(summary)], _facts(summary), paths)
 
 
@@ -175,14 +172,6 @@ def _options(
         watcher=chosen.watcher if voice.quiet else watcher,
         validates=report,
     )
-
-
-def _run(source: Document, hints: Hints, chosen: Options, voice: Voice) -> FillResult:
-    from gapless.api import display, fill
-
-    shown = not voice.quiet and chosen.method != "regem"
-    with display.bar("Filling", shown, measured=chosen.method == "auto") as advance:
-        return fill.run(source.data, source.hints(hints), chosen, advance)
 
 
 def _facts(summary: Summary) -> dict[str, Any]:

@@ -41,7 +41,9 @@ def main() -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:
-        click.echo("Interrupted. Nothing was written.", err=True)
+        click.echo(
+            "Interrupted. Nothing was written. A run in blocks resumes if it is repeated.", err=True
+        )
         os._exit(130)  # A normal exit would wait for a thread that is deep in LAPACK.
     except (gapless.InputError, OSError, MemoryError) as error:
         cause = getattr(error, "strerror", None) or str(error) or "There is not enough memory."

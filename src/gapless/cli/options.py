@@ -119,7 +119,7 @@ def about() -> str:
     for parameter in ctx.command.params:
         name, value = str(parameter.name), ctx.params.get(str(parameter.name))
         given = ctx.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
-        if not given or name in ("force", "quiet", "as_json", "scheduler"):
+        if not given or name in ("force", "quiet", "as_json", "scheduler", "workers", "memory"):
             continue
         for item in value if isinstance(value, tuple) else [value]:
             text = (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gapless.cli import options
+from gapless.cli import options, resources
 from gapless.cli.messages import Voice
 from gapless.cli.options import EXISTING, SECONDS
 from gapless.files import document, formats
@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     click.option("--tol", type=float, default=1e-6, show_default=True, help="Numerical tolerance."),
 )
 @options.reading
+@resources.options
 def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
     """Smooth columns or variables over their coordinates, and fill their gaps.
 
@@ -87,8 +88,9 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
             options.take_reading(flags),
             document.Target(output, drafts, options.about()),
         )
+        room = resources.Resources.of(flags)
         with display.bar("Smoothing", not voice.quiet, measured=False):
-            notes, bandwidths = smoothing.run(sources, reading, request, target)
+            notes, bandwidths = smoothing.run(sources, reading, request, target, room)
     chosen = "" if request.bandwidth else ", cross-validated"
     spelt = {what: {x: _spell(h) for x, h in own.items()} for what, own in bandwidths.items()}
     lines = [

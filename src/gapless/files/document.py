@@ -1,6 +1,7 @@
 """What the commands need of an input file, whatever its format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from gapless.api.fill_result import FillResult
     from gapless.api.matrix import Hints
     from gapless.files.table import Reading
+    from gapless.files.workspace import Workspace
 
 # The flags that are written beside filled values, by their numbers.
 STATUS = "observed", "filled", "missing"
@@ -21,6 +23,18 @@ class Target(NamedTuple):
     output: Path
     drafts: Mapping[Path, Path]  # the temporary name of the output, and of each file beside it
     about: str  # the version and the command
+
+
+class Room(Protocol):
+    """What a run may use."""
+
+    def holds(self, size: float) -> bool:
+        """Whether a job of this many bytes is done at once."""
+
+    def workspace(
+        self, target: Target, inputs: Sequence[Path], size: float
+    ) -> "AbstractContextManager[Workspace]":
+        """For a job that is not, and needs so many bytes of disk."""
 
 
 class Document(Protocol):
@@ -48,18 +62,23 @@ def fill_parts(draws: int) -> list[str]:
     return ["stderr", "flags", *(f"draw{k + 1:0{len(str(draws))}}" for k in range(draws))]
 
 
-def read(paths: Sequence[Path], reading: "Reading", given: "Hints") -> Document:
+def read(
+    paths: Sequence[Path],
+    reading: "Reading",
+    given: "Hints",
+    holds: Callable[[int], bool] = lambda cells: True,
+) -> Document:
     if (kind := formats.of(paths[0])) in formats.TABLES:
         from gapless.files.tabular import Tabular
 
         return Tabular(paths, reading, given.time)
     if kind == "MATLAB":
-        from gapless.files.matlab import Workspace
+        from gapless.files.matlab import MatFile
 
-        return Workspace(paths, reading, given)
+        return MatFile(paths, reading, given)
     from gapless.files.gridded import Gridded
 
-    return Gridded(paths, reading)
+    return Gridded(paths, reading, holds)
 
 
 def named(paths: Sequence[Path]) -> str:

@@ -2,15 +2,14 @@
 
 import datetime
 import shutil
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-from gapless.api import checks
-from gapless.api.fill_result import FillResult
 from gapless.api.labelled import cf, storage
 from gapless.api.matrix import Hints
 from gapless.api.smooth import SmoothResult
@@ -23,21 +22,26 @@ _COMPRESSION = "zlib", "complevel", "shuffle", "chunksizes", "chunks", "compress
 
 
 class Gridded:
-    def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
-        self._paths, self._reading = paths, reading
+    def __init__(
+        self, paths: Sequence[Path], reading: Reading, holds: Callable[[int], bool]
+    ) -> None:
+        """`holds` says whether so many cells can be worked on at once. Else they stay lazy."""
+        self.paths, self.reading = paths, reading
         parts, origins = zip(*map(netcdf.open_lazily, paths), strict=True)
-        checks.fits_in_memory(f"Reading {document.named(paths)}", 2 * sum(p.nbytes for p in parts))
+        names = cf.data_variables(parts[0], reading.columns or None)
+        cells = sum(part[name].size for part in parts for name in names if name in part)
+        self.origin, self.is_lazy = origins[0], not holds(cells)
+        opened = []
         for part, path in zip(parts, paths, strict=True):
-            with formats.reading(path, origins[0].kind):
-                part.load()
-        self.stored = parts[0] if len(parts) == 1 else series.joined(parts, paths)
-        self.origin = origins[0]
-        self.data = without_codes(self.stored, reading, str(paths[0]))
+            with formats.reading(path, self.origin.kind):
+                opened.append(netcdf.loaded(part, () if self.is_lazy else names))
+        self.stored = opened[0] if len(opened) == 1 else series.joined(opened, paths)
+        self.data = without_codes(self.stored, reading, str(paths[0]), self.is_lazy)
         sizes = ", ".join(f"{dim} {size:,}" for dim, size in self.data.sizes.items())
         self.notes = [f"Read {document.named(paths)}: {self.origin.kind}, {repr(sizes)[1:-1]}."]
 
     def hints(self, given: Hints) -> Hints:
-        return given._replace(variables=self._reading.columns or None)
+        return given._replace(variables=self.reading.columns or None)
 
     def prepare(self, target: Target, given: Hints, add_rows: bool) -> None:
         refuse_table_flags(given, add_rows)
@@ -54,9 +58,9 @@ class Gridded:
             attach(dataset, free_name(dataset, f"{name}_smooth"), variable, errors)
         write(target, dataset, self.origin)
 
-    def write_fill(self, target: Target, result: FillResult, draws: int) -> None:
-        source, kind = self._paths[0], formats.of(target.output)
-        if not result.summary.filled and len(self._paths) == 1 and kind == self.origin.kind:
+    def write_fill(self, target: Target, result: Any, draws: int) -> None:
+        source, kind = self.paths[0], formats.of(target.output)
+        if not result.summary.filled and len(self.paths) == 1 and kind == self.origin.kind:
             (shutil.copytree if source.is_dir() else shutil.copyfile)(
                 source, target.drafts[target.output]
             )
@@ -93,18 +97,25 @@ def with_history(dataset: xr.Dataset, about: str) -> xr.Dataset:
     return dataset.assign_attrs(history="\n".join(filter(None, [before, line])))
 
 
-def without_codes(dataset: xr.Dataset, reading: Reading, where: str) -> xr.Dataset:
+def without_codes(
+    dataset: xr.Dataset, reading: Reading, where: str, lazy: bool = False
+) -> xr.Dataset:
     """With its measurements decoded. Codes for gaps that no attribute declares are refused."""
     variables = {}
     for name in cf.data_variables(dataset, reading.columns or None):
         variable = storage.decoded(name, dataset.variables[name])
         if reading.missing:
-            variable = variable.copy(data=variable.values * 1.0)
-            measured.without_codes(variable.data, reading)
-        if not reading.trust_values and (code := numbers.suspect_code(variable.values.ravel())):
-            raise numbers.suspicion(f"{where}, variable {name!r}", code)
+            is_code = measured.is_code(variable.data, reading)
+            variable = variable.copy(data=np.where(is_code, np.nan, variable.data))
+        if not lazy:
+            refuse_codes(variable.values, reading, f"{where}, variable {name!r}")
         variables[name] = variable
     return dataset.assign(variables)
+
+
+def refuse_codes(values: NDArray[Any], reading: Reading, place: str) -> None:
+    if not reading.trust_values and (code := numbers.suspect_code(values.ravel())):
+        raise numbers.suspicion(place, code)
 
 
 def with_fill(
@@ -114,6 +125,9 @@ def with_fill(
     for name in names:
         dataset = cf.with_declared_axes(dataset, stored[name].dims)
         variable = values.variables[name].copy(deep=False)
+        if "actual_range" in stored[name].attrs and variable.chunks is not None:
+            ends = xr.Dataset({"low": variable.min(), "high": variable.max()}).compute()
+            variable.attrs["actual_range"] = ends.to_dataarray().values
         status = xr.Variable(
             variable.dims,
             filled[name].data.astype(np.int8) + np.int8(2) * np.isnan(variable.data),

@@ -62,7 +62,7 @@ def _squeezed(array: NDArray[Any]) -> NDArray[Any]:
     return array.ravel() if array.size in array.shape else array
 
 
-class Workspace:
+class MatFile:
     def __init__(
         self, paths: Sequence[Path], reading: Reading, given: Hints, records: bool = True
     ) -> None:
@@ -114,7 +114,7 @@ class Workspace:
         dims = self.data[self.names[0]].dims
         dim = self._dim or ("time" if "time" in dims else dims[0])
         for path in paths:
-            more = Workspace(
+            more = MatFile(
                 [path], Reading(columns=self.names, labels=reading.labels, trust_values=True), given
             ).data
             try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +23,10 @@ def choose(
     names: list[str],
     values: Floats,
     numeric: Bools,
-    is_code: Callable[[int], bool],
+    is_marked: Callable[[int], bool],
     reading: Reading,
 ) -> Ints:
-    """`is_code` says whether the file itself marks a column as a label."""
+    """`is_marked` says whether the file itself marks a column as a label."""
     for name in (*reading.columns, *reading.coordinates, *reading.labels):
         if names.count(name) != 1:
             how = "more than one" if name in names else "no"
@@ -40,7 +41,7 @@ def choose(
         j
         for j in np.flatnonzero(numeric).tolist()
         if not (
-            names[j] in reading.labels or is_label(names[j], values[:, j], j == 0) or is_code(j)
+            names[j] in reading.labels or is_label(names[j], values[:, j], j == 0) or is_marked(j)
         )
     ]
     if all(np.isnan(values[:, j]).all() for j in chosen):
@@ -51,12 +52,17 @@ def choose(
     return np.array(chosen)
 
 
+def is_code(values: Any, reading: Reading) -> Any:
+    """Where the user's codes for a gap are. They may have been stored in single precision."""
+    typed = [code.replace(",", ".") for code in reading.missing if numbers.looks_numeric(code)]
+    with np.errstate(over="ignore"):
+        codes = numbers.parse_all(typed, ".")
+        return np.isin(values, np.append(codes, codes.astype(np.float32)))
+
+
 def without_codes(values: Floats, reading: Reading) -> None:
-    """Turn the codes that the user has named into gaps."""
-    codes = [code.replace(",", ".") for code in reading.missing if numbers.looks_numeric(code)]
-    for code in numbers.parse_all(codes, "."):
-        with np.errstate(over="ignore"):
-            values[(values == code) | (values == np.float32(code))] = np.nan
+    if reading.missing:
+        values[is_code(values, reading)] = np.nan
 
 
 def check(values: Floats, columns: Ints, reading: Reading, place: Place) -> None:

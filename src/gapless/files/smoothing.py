@@ -13,12 +13,16 @@ from gapless.api.labelled import long, names
 from gapless.api.labelled.columns import Label
 from gapless.api.matrix import Hints
 from gapless.api.smooth import smooth
+from gapless.api.smooth_arrays import Options
 from gapless.errors import InputError
 from gapless.files import dates, formats, numbers, tabular
 from gapless.files import table as tables
-from gapless.files.document import Target
+from gapless.files.document import Room, Target
 from gapless.files.table import Edit, Reading, Table
 from gapless.wording import counted, listed
+
+# About what smoothing a grid takes on the sphere, with its standard errors.
+_BYTES_PER_CELL = 300
 
 # For each thing that was smoothed, its bandwidth along each coordinate.
 Bandwidths = dict[Any, dict[Any, Any]]
@@ -63,14 +67,14 @@ class Request(NamedTuple):
 
 
 def run(
-    sources: Sequence[Path], reading: Reading, request: Request, target: Target
+    sources: Sequence[Path], reading: Reading, request: Request, target: Target, room: Room
 ) -> tuple[list[str], Bandwidths]:
     """Returns what was found, in words, and the bandwidths."""
     if formats.of(sources[0]) in formats.TABLES:
         return _table(sources, reading, request, target)
     if request.by or request.pool:
         raise InputError("--by and --pool are for tables. In a grid, --x names the axes to use.")
-    return _arrays(sources, reading, request, target)
+    return _arrays(sources, reading, request, target, room)
 
 
 def _table(
@@ -217,24 +221,34 @@ def _write_grid(target: Target, axes: dict[str, Any], edits: list[Edit], sphere:
 
 
 def _arrays(
-    sources: Sequence[Path], reading: Reading, request: Request, target: Target
+    sources: Sequence[Path], reading: Reading, request: Request, target: Target, room: Room
 ) -> tuple[list[str], Bandwidths]:
     from gapless.api.labelled import cf
     from gapless.files import gridded, matlab
 
     x, weights = list(request.x), [*filter(None, [request.weights])]
     reading = dataclasses.replace(reading, columns=request.y, coordinates=[*x, *weights])
-    source: matlab.Workspace | gridded.Gridded
+    source: matlab.MatFile | gridded.Gridded
     if formats.of(sources[0]) == "MATLAB":
-        source = matlab.Workspace(sources, reading, Hints(time=False), records=False)
+        source = matlab.MatFile(sources, reading, Hints(time=False), records=False)
     else:
-        source = gridded.Gridded(sources, reading)
+        source = gridded.Gridded(
+            sources, reading, lambda cells: room.holds(_BYTES_PER_CELL * cells)
+        )
     dataset, options = source.data, request.options()
     unused = set(cf.data_variables(dataset, None)) - {*request.y, *x, *weights} if request.y else ()
     if request.at:
         options["at"] = request.points(reading)[1]
     elif request.grid and all(name in dataset.variables for name in x):
         options["grid"] = request.axes([dataset[name].values for name in x])
-    result = smooth(dataset.drop_vars(unused), x or None, weights=request.weights, **options)
+    dataset, options["weights"] = dataset.drop_vars(unused), request.weights
+    if isinstance(source, gridded.Gridded) and source.is_lazy:
+        from gapless.files import streaming
+
+        with room.workspace(target, sources, 5 * dataset.nbytes) as work:
+            result = streaming.run_smooth(source, dataset, x or None, Options(**options), work)
+            source.write_smooth(target, result, False)
+        return source.notes + work.notes, result.bandwidth
+    result = smooth(dataset, x or None, **options)
     source.write_smooth(target, result, bool(request.at or request.grid))
     return source.notes, result.bandwidth

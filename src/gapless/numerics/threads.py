@@ -33,6 +33,8 @@ _local = threading.local()
 
 def count() -> int:
     """Threads to use: GAPLESS_NUM_THREADS, else OMP_NUM_THREADS, else the cores we may run on."""
+    if hasattr(_local, "in_pool"):
+        return 1
     for name in ("GAPLESS_NUM_THREADS", "OMP_NUM_THREADS"):
         if (setting := os.environ.get(name, "")).isdecimal():
             return max(int(setting), 1)
@@ -68,7 +70,7 @@ def split_unevenly(seconds: NDArray[np.floating], at_least: int = 1) -> list[sli
 
 def imap(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
     """The results in the tasks' order, of which only a few exist at any time."""
-    threads = count() if len(tasks) > 1 and not hasattr(_local, "in_pool") else 1
+    threads = count() if len(tasks) > 1 else 1
     if threads == 1:
         yield from map(function, tasks)
         return
@@ -111,6 +113,18 @@ def serial_blas() -> contextlib.AbstractContextManager[None]:
     between BLAS and the pool should hold it throughout.
     """
     return _blas_hold.changed(+1)
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """Use only the calling thread, as a task of another scheduler should."""
+    nested, _local.in_pool = hasattr(_local, "in_pool"), True
+    try:
+        with serial_blas():
+            yield
+    finally:
+        if not nested:
+            del _local.in_pool
 
 
 class _BlasHold:

@@ -12,7 +12,7 @@ from gapless.wording import listed
 
 # A class of a mask is land if it is observed at most this share as often as the best one.
 _LAND = 0.05
-_MOST_CLASSES = 64
+_MOST_CLASSES, _IMAGES = 64, 16
 
 
 def _variable(dataset: xr.Dataset, name: Any) -> xr.Variable:
@@ -53,14 +53,28 @@ def _unobserved(
         return None
     if mask.dtype == bool:
         return mask
-    kinds, classes = np.unique(mask.values, return_inverse=True)
+    few = _sample(covered[0])
+    some = mask.isel(few, missing_dims="ignore").compute()
+    kinds, classes = np.unique(some.values, return_inverse=True)
     empty = np.zeros(len(kinds), bool)
     for variable in covered if len(kinds) <= _MOST_CLASSES else []:
-        seen = variable.notnull().mean([d for d in variable.dims if d not in mask.dims])
+        seen = variable.isel(few, missing_dims="ignore").notnull()
+        seen = seen.mean([dim for dim in seen.dims if dim not in mask.dims])
         totals = np.bincount(classes.ravel(), seen.transpose(*mask.dims).values.ravel())
         rates = totals / np.bincount(classes.ravel())
         empty |= rates < _LAND * rates.max()
-    return xr.Variable(mask.dims, empty[classes].reshape(mask.shape)) if empty.any() else None
+    if not empty.any():
+        return None
+    found = xr.DataArray(mask).isin(kinds[empty]).variable
+    return found | mask.isnull() if np.isnan(kinds[empty]).any() else found
+
+
+def _sample(variable: xr.Variable) -> dict[Hashable, slice]:
+    """Of a lazy cube, only a few images from the middle are read."""
+    if variable.chunks is None or variable.ndim < 3:
+        return {}
+    start = max(variable.shape[0] // 2 - _IMAGES // 2, 0)
+    return {variable.dims[0]: slice(start, start + _IMAGES)}
 
 
 def rejected(

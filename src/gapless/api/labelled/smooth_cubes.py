@@ -1,64 +1,28 @@
 """`smooth` on a DataArray or a Dataset."""
 
 import functools
-import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from gapless.api import checks, coordinates, smooth_arrays
+from gapless.api import checks, coordinates
 from gapless.api.labelled import cf, cubes, masks, named, storage
+from gapless.api.labelled.smooth_plan import Plan
 from gapless.api.smooth_arrays import Options, SmoothResult
-from gapless.errors import EmptyColumnWarning, InputError
+from gapless.errors import InputError
 from gapless.wording import listed
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """How one variable is smoothed."""
-
-    axes: dict[Hashable, xr.Variable]  # the coordinates, each along some of `along`
-    along: dict[Hashable, int]
-    across: dict[Hashable, int]  # the dimensions whose slices are smoothed apart
-    options: Options
-    onto: dict[Hashable, xr.Variable] | None  # the coordinates of other points than the samples
-
-    @property
-    def on_grid(self) -> bool:
-        return [axis.dims for axis in self.axes.values()] == [(dim,) for dim in self.along]
-
-    @property
-    def sizes(self) -> dict[Hashable, int]:
-        """Of the result."""
-        if self.onto is None:
-            return self.along | self.across
-        return {axis.dims[0]: axis.size for axis in self.onto.values()} | self.across
-
-    def spread(self, variable: xr.Variable) -> NDArray[Any]:
-        return variable.set_dims(self.along).transpose(*self.along).values
-
-    def run(self, variable: xr.Variable) -> SmoothResult:
-        y, options = variable.transpose(*self.along, *self.across).values, self.options
-        own = self.on_grid and not self.across and options.grid is None
-        if (weights := options.weights) is not None:
-            weights = self.spread(weights) if own else self.spread(weights).ravel()
-        if own:
-            axes = [axis.values for axis in self.axes.values()]
-            return smooth_arrays.run(y, None, options._replace(grid=axes, weights=weights))
-        x = tuple(self.spread(axis).ravel() for axis in self.axes.values())
-        with warnings.catch_warnings(action="ignore", category=EmptyColumnWarning):
-            return smooth_arrays.run(y.reshape(len(x[0]), -1), x, options._replace(weights=weights))
-
-    def shaped(self, values: NDArray[Any], like: xr.Variable) -> xr.Variable:
-        variable = xr.Variable(list(self.sizes), values.reshape(*self.sizes.values()))
-        return variable.transpose(*(dim for dim in like.dims if dim in self.sizes), ...)
-
-
-def run(y: xr.DataArray | xr.Dataset, x: Any, dim: Any, options: Options) -> SmoothResult:
+def run(
+    y: xr.DataArray | xr.Dataset,
+    x: Any,
+    dim: Any,
+    options: Options,
+    stored: xr.Dataset | None = None,
+) -> SmoothResult:
+    """`stored` holds lazy variables in a file, decoded, from which blocks read directly."""
     dataset = cubes.as_dataset(y) if isinstance(y, xr.DataArray) else y
     names, weights = named.as_names(x), named.as_names(options.weights) or []
     if x is not None and not names:
@@ -86,7 +50,9 @@ def run(y: xr.DataArray | xr.Dataset, x: Any, dim: Any, options: Options) -> Smo
         {name: storage.decoded(name, dataset.variables[name]) for name in data}
     )
     plans = {name: _plan(dataset, name, names, dims, options) for name in data}
-    results = {name: plan.run(dataset.variables[name]) for name, plan in plans.items()}
+    results = {
+        name: _run(plan, dataset.variables[name], stored, name) for name, plan in plans.items()
+    }
     widths = {
         name: dict(zip(plans[name].axes, result.bandwidth, strict=True))
         for name, result in results.items()
@@ -94,6 +60,14 @@ def run(y: xr.DataArray | xr.Dataset, x: Any, dim: Any, options: Options) -> Smo
     labelled = functools.partial(_labelled, y, dataset, plans, results)
     bandwidth = widths[data[0]] if isinstance(y, xr.DataArray) else widths
     return SmoothResult(labelled(False), bandwidth, functools.partial(labelled, True))
+
+
+def _run(plan: Plan, variable: xr.Variable, stored: Any, name: Hashable) -> SmoothResult:
+    if variable.chunks is None:
+        return plan.run(variable)
+    from gapless.api.chunked import smooth
+
+    return smooth.run(plan, variable if stored is None else stored.variables[name])
 
 
 def _with_coordinates(dataset: xr.Dataset, x: Any) -> tuple[xr.Dataset, list[Any]]:
@@ -167,6 +141,10 @@ def _land(dataset: xr.Dataset, name: Hashable) -> xr.Variable | None:
     """What a land mask covers, or else the cells that were observed at no time."""
     variable = dataset.variables[name]
     dim = next((dim for dim in variable.dims if cf.times(dataset, dim)), None)
+    if variable.chunks is not None:
+        from gapless.api.chunked import blocks
+
+        variable = blocks.apart(variable)
     if found := masks.land(dataset, [name], dim, None):
         return found[1] & variable.isnull()
     return variable.isnull().all(dim) if variable.sizes.get(dim, 0) > 1 else None
@@ -185,7 +163,8 @@ def _labelled(
         new = plan.shaped(results[name].stderr if errors else results[name].values, old.variable)
         if onto is not None:
             old.attrs, old.encoding = _kept(old.attrs), {}
-        elif (land := _land(dataset, name)) is not None and land.any():
+        elif (land := _land(dataset, name)) is not None and (land.chunks or land.any()):
+            land = land.chunk({d: new.chunksizes[d] for d in land.dims}) if new.chunks else land
             new = new.where(~land).transpose(*new.dims)
         if errors:
             variables[name] = cubes.described(old, new.data, new.dims)

@@ -53,6 +53,11 @@ class Calibration:
         from_above = np.interp(-scores, -self.quantiles[::-1], _LEVELS[::-1])
         return (np.interp(scores, self.quantiles, _LEVELS) + from_above) / 2
 
+    def ends(self, share: float) -> tuple[float, float]:
+        """Of the interval that holds this share, in standard errors. It holds the estimate too."""
+        lower, upper = self.quantile(np.array([1 - share, 1 + share]) / 2).tolist()
+        return min(lower, 0.0), max(upper, 0.0)
+
     def from_normal(self, scores: Floats) -> Floats:
         return self.quantile(ndtr(scores))
 

@@ -1,5 +1,6 @@
 """Regularized EM and kernel regression behind the interface of the default fill."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -11,7 +12,6 @@ from gapless.methods.fill.covariance import Gaussian
 from gapless.methods.kernel import smoother
 from gapless.methods.kernel.local import Request
 from gapless.methods.regem import em
-from gapless.methods.regem.settings import Settings
 from gapless.numerics.arrays import Floats
 
 _ROUNDS = 3
@@ -67,13 +67,13 @@ def _at_gaps(X: Floats, values: Floats, errors: Floats) -> Estimate:
     return Estimate(values[np.isnan(X)], errors[np.isnan(X)], calibration.normal())
 
 
+@dataclass(frozen=True, eq=False)
 class Regem(Classic):
-    @functools.cached_property
-    def fit(self) -> em.Fit:
-        return em.fit(self.X, Settings())
+    fit: em.Fit
 
     def complete(self, X: Floats, time: Floats | None) -> tuple[Floats, Floats]:
-        fit = self.fit if X is self.X else em.fit(X, Settings())
+        again = dataclasses.replace(self.fit.settings, first_fill=None, truth=None)
+        fit = self.fit if X is self.X else em.fit(X, again)
         return fit.values, fit.errors
 
     def covariance(self) -> Floats:

@@ -1,11 +1,4 @@
-"""Across variables: Gaussian EM with a covariance that kernels regularize.
-
-The expected sample covariance S is split into its leading modes L and the rest R, whose standard
-deviations are D. The model is a sum of parts with non-negative weights:
-
-    S, D², L, and R ∘ A for each taper A; with places also D K D and K itself, for each kernel K
-
-With places the tapers are those kernels of distance. Without, they are powers of R's correlation.
+"""Across variables: Gaussian EM with the regularized covariance of `mixture`.
 
 A model that has seen its own filled values trusts them. So the records are split into folds, each
 filled with an S made from the others, and the weights climb the likelihood of held-out records.
@@ -17,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.numerics import linalg, threads
+from gapless.methods.fill import mixture
+from gapless.methods.fill.mixture import Prior
+from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.conditional import Conditional, condition, inverse
 from gapless.numerics.patterns import Patterns, group
@@ -26,17 +21,7 @@ _RUNS_PER_FOLD = 6
 # So many folds are filled side by side, and the next ones see their new values. All at once would
 # be Jacobi's iteration, which is slower and diverges on long gaps in strongly trending data.
 _AT_ONCE = 2
-_MODES = 8
-_POWERS = 2, 8, 32
 _LEAST_WEIGHT = 1e-9
-
-
-class Prior(NamedTuple):
-    kernels: Floats | None
-    unit: Floats  # each variable's standardized size of one step in the data's common unit
-    # With too few records for a variable's own mean and spread, all variables share those, S is
-    # taken about 0, and D is 1.
-    pooled: bool
 
 
 class Schedule(NamedTuple):
@@ -66,6 +51,12 @@ class Gaussian:
         """The records less the mean, with their gaps at the conditional mean."""
         given, x = condition(self.precision, patterns), np.nan_to_num(Z - self.mean)
         return x - given.times(x @ self.precision), given
+
+
+class _Fold(NamedTuple):
+    Z: Floats
+    patterns: Patterns
+    repeats: Floats
 
 
 class _Moments(NamedTuple):
@@ -104,7 +95,7 @@ def fit(
     parts: list[Floats], prior: Prior, schedule: Schedule, weights: Floats | None = None
 ) -> Covariance:
     """`parts` holds each fold's standardized records."""
-    count = 3 + (len(_POWERS) if prior.kernels is None else 3 * len(prior.kernels))
+    count = prior.parts
     # The gaps start at the mean of what is known. 0 would recall values hidden for validation.
     counts = np.sum([np.sum(~np.isnan(Z), axis=0) for Z in parts], axis=0).clip(1)
     mean = np.sum([np.nansum(Z, axis=0) for Z in parts], axis=0) / counts * (not prior.pooled)
@@ -112,11 +103,54 @@ def fit(
     for Z in parts:
         x = np.where(np.isnan(Z), mean, Z)
         moments.append(_Moments(len(x), x.sum(axis=0), x.T @ x + np.diag(np.isnan(Z).sum(axis=0))))
-    guesses = [np.nan_to_num(parts[f - 1][: 2 * _MODES]).T for f in range(len(parts))]
     start = Covariance(
-        [], np.full(count, 1 / count) if weights is None else weights, prior, moments, guesses
+        [],
+        np.full(count, 1 / count) if weights is None else weights,
+        prior,
+        moments,
+        _guesses(parts),
     )
     return iterate(start, parts, schedule, [np.ones(len(Z)) for Z in parts])
+
+
+def fit_from(parts: list[Floats], prior: Prior, weights: Floats, rough: Floats) -> Covariance:
+    """With known weights. After a fill by other tiles' `stationary` model, one pass will do."""
+    folds = [_Fold(Z, group(np.isnan(Z)), np.ones(len(Z))) for Z in parts]
+    moments = _first_moments(
+        folds, np.tensordot(rough, mixture.stationary_parts(prior), 1), prior.pooled
+    )
+    model = _pass(
+        Covariance([], weights, prior, moments, _guesses(parts)), weights, folds, 0, range(0)
+    )[0]
+    mixed, total = mixture.mix(weights, prior), _add(model.moments)
+    gaussians = [
+        _gaussian(total.less(own), guess, weights, mixed, prior)[0]
+        for own, guess in zip(model.moments, model.guesses, strict=True)
+    ]
+    return replace(model, folds=gaussians)
+
+
+def _first_moments(folds: list[_Fold], covariance: Floats, pooled: bool) -> list[_Moments]:
+    """Of the records as a fixed covariance completes them, about the mean that is then likeliest.
+
+    A variable that was seen in one season only has the wrong mean, which EM is slow to mend.
+    """
+    p = len(covariance)
+    first, mean = Gaussian(np.zeros(p), covariance), np.zeros(p)
+    done, P = [first.complete(fold.Z, fold.patterns) for fold in folds], first.precision
+    summed, n = [given.summed(p) for _, given in done], sum(len(fold.Z) for fold in folds)
+    if not pooled:  # Generalized least squares, with a tenth of a record's worth of pull to 0.
+        information = (n + 0.1) * np.eye(p) - sum(summed) @ P
+        mean = np.linalg.solve(information, sum(x.sum(axis=0) for x, _ in done))
+    moments = []
+    for (x, given), Q in zip(done, summed, strict=True):
+        x += given.times(np.broadcast_to(mean @ P, x.shape).copy())
+        moments.append(_Moments(len(x), x.sum(axis=0), x.T @ x + Q))
+    return moments
+
+
+def _guesses(parts: list[Floats]) -> list[Floats]:
+    return [np.nan_to_num(parts[f - 1][: 2 * mixture.MODES]).T for f in range(len(parts))]
 
 
 def iterate(
@@ -144,12 +178,6 @@ def iterate(
     return model
 
 
-class _Fold(NamedTuple):
-    Z: Floats
-    patterns: Patterns
-    repeats: Floats
-
-
 class _Step(NamedTuple):
     gaussian: Gaussian
     moments: _Moments
@@ -162,22 +190,17 @@ def _pass(
 ) -> tuple[Covariance, Floats]:
     """Fill each fold from the others, less the first `held`. The `judges` give the gradient."""
     prior, p = model.prior, len(model.prior.unit)
-    mixed, total = _mix(weights, prior), _add(model.moments[held:])
+    mixed, total = mixture.mix(weights, prior), _add(model.moments[held:])
 
     def step(f: int) -> _Step:
         Z, patterns, repeats = folds[f]
-        mean, S = _sample_covariance(total if f < held else total.less(model.moments[f]), prior)
-        W, guess = _leading(S, model.guesses[f])
-        L = W @ W.T
-        R = np.subtract(S, L, out=S)
-        gaussian = Gaussian(
-            mean, _regularized(R, weights, mixed, prior) + (weights[0] + weights[2]) * L
-        )
+        others = total if f < held else total.less(model.moments[f])
+        gaussian, R, L, guess = _gaussian(others, model.guesses[f], weights, mixed, prior)
         x, given = gaussian.complete(Z, patterns)
         Q, terms = given.summed(p), np.zeros((2, len(weights)))
         if f in judges:
-            terms = _likelihood_terms(R, L, gaussian.precision, x, Q, prior)
-        x += mean
+            terms = mixture.likelihood_terms(R, L, gaussian.precision, x, Q, prior)
+        x += gaussian.mean
         Q *= repeats.sum() / max(len(Z), 1)
         Q += (x.T * repeats) @ x
         return _Step(gaussian, _Moments(repeats.sum(), repeats @ x, Q), guess, terms)
@@ -193,6 +216,22 @@ def _pass(
     return Covariance(gaussians, weights, prior, moments, guesses), np.sum(terms, axis=0)
 
 
+def _gaussian(
+    moments: _Moments,
+    guess: Floats,
+    weights: Floats,
+    mixed: tuple[Floats, ...] | None,
+    prior: Prior,
+) -> tuple[Gaussian, Floats, Floats, Floats]:
+    """The model for these moments; then R, L and a better guess at the leading modes."""
+    mean, S = _sample_covariance(moments, prior)
+    W, guess = mixture.leading(S, guess)
+    L = W @ W.T
+    R = np.subtract(S, L, out=S)
+    covariance = mixture.regularized(R, weights, mixed, prior) + (weights[0] + weights[2]) * L
+    return Gaussian(mean, covariance), R, L, guess
+
+
 def _add(moments: list[_Moments]) -> _Moments:
     return _Moments(*(sum(parts[1:], parts[0]) for parts in zip(*moments, strict=True)))
 
@@ -205,75 +244,6 @@ def _sample_covariance(moments: _Moments, prior: Prior) -> tuple[Floats, Floats]
     S = (squares - np.outer(count * mean, mean)) / (count - (not prior.pooled))
     S.flat[:: len(S) + 1] += 1e-10
     return mean, S
-
-
-def _leading(S: Floats, guess: Floats) -> tuple[Floats, Floats]:
-    """W such that W Wᵀ is what the leading modes hold above the next one's level; and S V.
-
-    W is built from S V, so that S − W Wᵀ is positive semidefinite however rough V is.
-    """
-    count = min(_MODES, len(S) // 4)
-    d, _, image = linalg.leading_eigenpairs(S, guess, count, spare=8, tolerance=0.05)
-    d = d.clip(1e-9)
-    return image[:, :count] * np.sqrt((1 - d[count] / d[:count]) / d[:count]), image
-
-
-def _mix(weights: Floats, prior: Prior) -> tuple[Floats, ...] | None:
-    """The weighted sums of the tapers and of the kernels, where they do not depend on S."""
-    if prior.kernels is None:
-        return None
-    tapers, smooth, even = np.tensordot(weights[3:].reshape(3, -1), prior.kernels, 1)
-    return tapers + weights[0], smooth, even * np.outer(prior.unit, prior.unit)
-
-
-def _tapers(R: Floats) -> Floats:
-    """Even powers of the correlation, which are positive semidefinite as it is."""
-    stack, power, squares = [], 2, R**2 / np.outer(R.diagonal(), R.diagonal())
-    for wanted in _POWERS:
-        while power < wanted:
-            squares, power = np.where(squares > 1e-30, squares, 0) ** 2, 2 * power
-        stack.append(squares)
-    return np.array(stack)
-
-
-def _deviations(R: Floats, prior: Prior) -> Floats:
-    return np.ones(len(R)) if prior.pooled else np.sqrt(R.diagonal())
-
-
-def _regularized(
-    R: Floats, weights: Floats, mixed: tuple[Floats, ...] | None, prior: Prior
-) -> Floats:
-    D = _deviations(R, prior)
-    if mixed is None:
-        covariance = R * (weights[0] + np.tensordot(weights[3:], _tapers(R), 1))
-    else:
-        covariance = R * mixed[0] + mixed[1] * np.outer(D, D) + mixed[2]
-    covariance.flat[:: len(R) + 1] += weights[1] * D**2
-    return covariance
-
-
-def _likelihood_terms(
-    R: Floats, L: Floats, P: Floats, x: Floats, Q: Floats, prior: Prior
-) -> Floats:
-    """For each part B, the gradient's two terms: Σ αᵀBα, and its expectation tr((nP − PQP) B)."""
-    alpha, D = x @ P, _deviations(R, prior)
-    sides = np.array([alpha.T @ alpha, len(x) * P - linalg.product(linalg.product(P, Q), P)])
-    tapered, tapers = (
-        (sides * R).reshape(2, -1),
-        _tapers(R) if prior.kernels is None else prior.kernels,
-    )
-    led = sides.reshape(2, -1) @ L.ravel()
-    terms = [
-        tapered.sum(axis=1) + led,
-        sides.diagonal(0, 1, 2) @ D**2,
-        led,
-        *(tapers.reshape(len(tapers), -1) @ tapered.T),
-    ]
-    for size in () if prior.kernels is None else (D, prior.unit):
-        terms.extend(
-            tapers.reshape(len(tapers), -1) @ (sides * np.outer(size, size)).reshape(2, -1).T
-        )
-    return np.array(terms).T
 
 
 def split(n: int, folds: int, timed: bool, rng: np.random.Generator) -> list[Ints]:

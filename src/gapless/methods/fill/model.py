@@ -1,16 +1,18 @@
 """Fits the stages tile by tile, validates them, and fills."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gapless.methods.fill import calibration, draws, hiding, stages
+from gapless.methods.fill import calibration, draws, hiding, seams, stages
 from gapless.methods.fill.calibration import Calibration, Estimate, Hidden
 from gapless.methods.fill.problem import Problem, on_axis
+from gapless.methods.fill.seams import Piece
 from gapless.methods.fill.space import Tile
-from gapless.methods.fill.stages import Opinions, Stages
+from gapless.methods.fill.stages import Opinions, Stages, Start
 from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 
@@ -37,12 +39,12 @@ class Model:
     # A single tile's stages are kept. Those of many would take more memory than the data, and are
     # fitted again from the pilots' weights when they are needed.
     kept: list[Stages] | None
-    weights: list[Floats] | None
+    starts: list[Start]
 
     def each_tile(self, function: Callable[[Tile, list[Stages]], T]) -> Iterator[T]:
         def task(number: int) -> T:
             tile = self.problem.tiles[number]
-            start = None if number in _pilots(self.problem) else self.weights
+            start = None if number in _pilots(self.problem) else self.starts
             return function(tile, self.kept or self.problem.fit_tile(tile, start))
 
         return threads.imap(task, range(len(self.problem.tiles)))
@@ -67,7 +69,7 @@ class Model:
                     )
                 )
             )
-        return _estimate(problem, how, *_in_order(parts, rows))
+        return _estimate(problem, how, parts, asked, rows)
 
     def covariance(self) -> Floats | None:
         """In the data's units. Tiles have none in common."""
@@ -90,7 +92,7 @@ class Model:
         )
 
         def draw(tile: Tile, fitted: list[Stages]) -> _Answer:
-            here = _in_core(tile, asked)
+            here = _in_core(tile._replace(rim=0), asked)
             scores = draws.scores(
                 fitted[view], here, noise.take(tile.columns, axis=2), seed if self.kept else None
             )
@@ -106,6 +108,7 @@ class _Answer(NamedTuple):
     rows: Ints
     columns: Ints
     opinions: Opinions
+    tile: Tile | None = None
 
 
 def fit(problem: Problem, advance: Advance) -> Model:
@@ -120,16 +123,24 @@ def fit(problem: Problem, advance: Advance) -> Model:
     share = 1 / sum(len(own) + 3 for own in rounds)
 
     def work(
-        number: int, weights: list[Floats] | None
-    ) -> tuple[list[Stages] | None, list[Floats], list[_Answer]]:
+        number: int, starts: list[Start] | None
+    ) -> tuple[list[Stages] | None, list[Start], list[_Answer]]:
         tile, answers = tiles[number], []
-        fitted = problem.fit_tile(tile, weights)
+        fitted = problem.fit_tile(tile, starts)
         advance(2 * share)
         for mask in rounds[number]:
             data = np.where(mask.take(tile.columns, axis=1), np.nan, Z.take(tile.columns, axis=1))
             tested = [stages.refit(part, data, afresh) for part in fitted] if again else fitted
             answers.append(
-                _ask(tile, tested, data, mask, False, problem.timed, problem.by_likeness)
+                _ask(
+                    tile._replace(rim=0),
+                    tested,
+                    data,
+                    mask,
+                    False,
+                    problem.timed,
+                    problem.by_likeness,
+                )
             )
             advance(share)
         if len(tiles) > 1:
@@ -137,13 +148,15 @@ def fit(problem: Problem, advance: Advance) -> Model:
                 _ask(tile, fitted, Z.take(tile.columns, axis=1), real, False, problem.timed, False)
             )
             advance(share)
-        return fitted if len(tiles) == 1 else None, [part.model.weights for part in fitted], answers
+        if len(tiles) == 1:
+            return fitted, [], answers
+        return None, starts or [part.start for part in fitted], answers
 
     with threads.serial_blas():
         results = list(threads.imap(lambda number: work(number, None), pilots := _pilots(problem)))
-        weights = list(np.mean([result[1] for result in results], axis=0))
+        starts = [Start.mean(list(view)) for view in zip(*(r[1] for r in results), strict=True)]
         results += threads.imap(
-            lambda number: work(number, weights), [n for n in range(len(tiles)) if n not in pilots]
+            lambda number: work(number, starts), [n for n in range(len(tiles)) if n not in pilots]
         )
         trials = slice(None if len(tiles) == 1 else -1)  # Tiles end with the real gaps.
         tried = _joined([answer for result in results for answer in result[2][trials]])
@@ -155,15 +168,15 @@ def fit(problem: Problem, advance: Advance) -> Model:
                 _ask(
                     tiles[0],
                     kept,
-                    Z.take(problem.order, axis=1),
+                    Z.take(tiles[0].columns, axis=1),
                     real,
                     False,
                     problem.timed,
                     _uses_similar(how),
                 )
             ]
-    estimate = _estimate(problem, how, *_in_order(answers, problem.rows))
-    return Model(problem, estimate, hidden, calibrations, kept, weights)
+    estimate = _estimate(problem, how, answers, real, problem.rows)
+    return Model(problem, estimate, hidden, calibrations, kept, starts)
 
 
 def _trials(problem: Problem) -> tuple[list[Bools], bool]:
@@ -199,7 +212,7 @@ def _asked(Z: Floats, rows: Ints) -> Bools:
 
 def _in_core(tile: Tile, asked: Bools) -> Bools:
     here = asked.take(tile.columns, axis=1)
-    here[:, tile.core :] = False
+    here[:, tile.core + tile.rim :] = False
     return here
 
 
@@ -216,11 +229,11 @@ def _ask(
     here = _in_core(tile, asked)
     rows, columns = here.nonzero()
     opinions = stages.opinions(fitted, data, here, new, timed, by_likeness)
-    return _Answer(rows, tile.columns[columns], opinions)
+    return _Answer(rows, tile.columns[columns], opinions, tile)
 
 
 def _joined(answers: list[_Answer]) -> _Answer:
-    rows, columns, opinions = zip(*answers, strict=True)
+    rows, columns, opinions, _ = zip(*answers, strict=True)
     parts = (
         {name: np.concatenate([part[name] for part in kind]) for name in kind[0]}
         for kind in zip(*opinions, strict=True)
@@ -237,13 +250,29 @@ def _in_order(answers: list[_Answer], records: Ints) -> tuple[_Answer, Ints]:
     )
 
 
-def _estimate(problem: Problem, how: Calibration, answer: _Answer, order: Ints) -> Estimate:
-    columns, opinions = answer.columns, answer.opinions
-    values = problem.centre[columns] + problem.scale[columns] * how.estimate(opinions, columns)
-    errors = problem.scale[columns] * np.sqrt(
-        how.standard_error(opinions, columns) ** 2 + problem.doubt[columns]
-    )
-    return Estimate(values[order], errors[order], how)
+def _estimate(
+    problem: Problem, how: Calibration, answers: list[_Answer], asked: Bools, records: Ints
+) -> Estimate:
+    if not any(tile.rim for tile in problem.tiles):
+        (_, columns, opinions, _), order = _in_order(answers, records)
+        values, errors = problem.restored(how, opinions, columns, columns)
+        return Estimate(values[order], errors[order], how)
+    assert problem.points is not None
+    layer = np.zeros(asked.shape[1], int) if problem.layers is None else problem.layers.numbers
+    pieces, whole = defaultdict(list), np.zeros((2, *asked.shape[::-1]))
+    for rows, columns, opinions, tile in answers:
+        assert tile is not None
+        answered = tile.columns[: tile.core + tile.rim]
+        whole[:, columns, rows] = problem.restored(how, opinions, columns, columns)
+        for number in np.unique(layer[answered]):
+            own, core = (
+                answered[layer[answered] == number],
+                np.sum(layer[answered[: tile.core]] == number),
+            )
+            pieces[number].append(Piece(own, int(core), problem.points[own], *whole[:, own]))
+    for columns, values, errors in (part for own in pieces.values() for part in seams.joined(own)):
+        whole[:, columns] = values, errors
+    return Estimate(whole[0].T[records][asked[records]], whole[1].T[records][asked[records]], how)
 
 
 def _calibrate(problem: Problem, tried: _Answer) -> tuple[dict[bool, Calibration], Hidden | None]:

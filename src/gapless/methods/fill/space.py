@@ -17,10 +17,11 @@ _CORE, _HALO, _FAR = 140, 100, 70
 
 
 class Tile(NamedTuple):
-    """The variables of a small model. It fills the first `core`; the rest only inform it."""
+    """The variables of a small model. It fills the first `core`, and for the seams a `rim` more."""
 
     columns: Ints
     core: int
+    rim: int = 0
 
 
 def kernels(points: Floats) -> Floats:
@@ -44,7 +45,7 @@ def _isotropic(points: Floats) -> Floats:
     return stack
 
 
-def tiles(points: Floats, order: Ints) -> list[Tile]:
+def tiles(points: Floats, order: Ints, placed: bool) -> list[Tile]:
     """Compact cores, each with its nearest variables and ever sparser ones further out.
 
     The far ones carry the large scales into gaps that are wider than a tile. Ties go by `order`.
@@ -58,11 +59,13 @@ def tiles(points: Floats, order: Ints) -> list[Tile]:
         centre = points[core].mean(axis=0)
         around = tree.query(centre, min(p, 12 * _CORE))[1]
         around = around[~np.isin(around, core)]
-        around = around[np.argsort(KDTree(points[core]).query(points[around])[0], kind="stable")]
+        distances = KDTree(points[core]).query(points[around])[0]
+        around, step = around[np.argsort(distances, kind="stable")], np.partition(distances, 20)[20]
+        rim = min(int(np.sum(distances < 1.5 * step)), _HALO * 2 // 3) * placed
         beyond = np.setdiff1d(rng.integers(p, size=_FAR // 5), np.append(around, core))
         ranks = np.geomspace(_HALO + 1, len(around), _FAR - len(beyond)).astype(int) - 1
         columns = np.concatenate([core, around[:_HALO], around[np.unique(ranks)], beyond])
-        found.append(Tile(order[columns], len(core)))
+        found.append(Tile(order[columns], len(core), rim))
     return found
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from gapless.methods.fill import covariance, similar, temporal
-from gapless.methods.fill.covariance import Covariance, Gaussian, Prior, Schedule
+from gapless.methods.fill import covariance, mixture, similar, temporal
+from gapless.methods.fill.covariance import Covariance, Gaussian, Schedule
+from gapless.methods.fill.mixture import Prior
 from gapless.methods.fill.views import View
 from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -40,6 +41,19 @@ class Opinions(NamedTuple):
     clues: dict[str, Floats]
 
 
+class Start(NamedTuple):
+    """What one tile can take over from others, in one view."""
+
+    weights: Floats
+    stationary: Floats | None
+    power: Floats | None
+
+    @staticmethod
+    def mean(starts: "list[Start]") -> "Start":
+        parts: list[Any] = list(zip(*starts, strict=True))
+        return Start(*(None if part[0] is None else np.mean(part, axis=0) for part in parts))  # type: ignore[arg-type]
+
+
 class Completion(NamedTuple):
     values: Floats
     variances: Floats
@@ -57,6 +71,15 @@ class Stages:
     model: Covariance
     completion: Completion
     spectra: temporal.Spectra | None
+
+    @property
+    def start(self) -> Start:
+        power = None if self.spectra is None else self.spectra.by_rank()
+        return Start(
+            self.model.weights,
+            mixture.stationary(self.model.overall.covariance, self.model.prior),
+            power,
+        )
 
     def folds(self, n: int, new: bool) -> Folds:
         return (
@@ -79,20 +102,31 @@ def fit(
     timed: bool,
     noise: Floats,
     seed: int,
-    weights: Floats | None = None,
+    start: Start | None = None,
 ) -> Stages:
-    """Given weights from a similar tile, it keeps them."""
+    """With a start from similar tiles, it keeps their weights."""
     Z, rng, (n, p) = view.forward(Z), np.random.default_rng(seed), Z.shape
     folds, schedule = _plan(n, p, prior)
     rows = covariance.split(n, folds, timed, rng)
     informative, most = np.any(~np.isnan(Z), axis=1), max(_MOST_RECORDS, 20 * p)
     training = [fold[informative[fold]][:: n // most + 1] for fold in rows]
-    if weights is not None:
-        schedule = _AGAIN._replace(settling=4, easing=2)
-    model = covariance.fit([Z[fold] for fold in training], prior, schedule, weights)
+    parts = [Z[fold] for fold in training]
+    if start is None:
+        model = covariance.fit(parts, prior, schedule)
+    elif start.stationary is None:
+        model = covariance.fit(parts, prior, _AGAIN._replace(settling=4, easing=2), start.weights)
+    else:
+        model = covariance.fit_from(parts, prior, start.weights, start.stationary)
     completion, spectra = complete(Z, list(zip(rows, model.folds, strict=True))), None
     if timed:
-        spectra = temporal.fit(completion.values, np.isnan(Z), model, rows, noise)
+        spectra = temporal.fit(
+            completion.values,
+            np.isnan(Z),
+            model,
+            rows,
+            noise,
+            None if start is None else start.power,
+        )
     return Stages(view, Z, rows, training, model, completion, spectra)
 
 

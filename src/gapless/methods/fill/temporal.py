@@ -19,7 +19,10 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.conditional import Conditional, condition
 from gapless.numerics.patterns import group
 
-_ROUNDS = 4
+_ROUNDS, _RANKS = 4, 40
+# Other tiles' spectra serve as they are for a series this long. For 365 days a round of its own
+# gained 0.5 % at 1.4 times the time; for 54 months it gained 4 %.
+_SHARED_FROM = 128
 # Residuals are in standard errors, rms over the gaps. Long gaps converge last, and need it small.
 _TOLERANCE, _ROUGH_TOLERANCE, _MOST_STEPS = 1.5e-3, 5e-3, 400
 # Widths of the periodogram's smoothing, in the logarithms of the frequency and of the mode's rank.
@@ -37,6 +40,18 @@ class Spectra:
         sums = np.vstack([0 * self.power[0], np.cumsum(self.power, axis=0)])
         bands = np.diff([np.interp(edges, np.arange(len(sums)), mode) for mode in sums.T])
         return Spectra(self.modes, np.maximum(bands.T * (n / len(self.power)), 1e-7))
+
+    def by_rank(self) -> Floats:
+        """The power at _RANKS ranks, even in their logarithm: what tiles of any size can share."""
+        return _interpolated(self.power, _ranks(len(self.modes)), np.linspace(0, 1, _RANKS))
+
+
+def _ranks(p: int) -> Floats:
+    return np.log1p(np.arange(p)) / math.log(max(p, 2))
+
+
+def _interpolated(power: Floats, given: Floats, wanted: Floats) -> Floats:
+    return power @ np.array([np.interp(wanted, given, unit) for unit in np.eye(len(given))])
 
 
 class Series:
@@ -114,17 +129,27 @@ class Series:
 
 
 def fit(
-    completed: Floats, gaps: Bools, model: Covariance, rows: list[Ints], noise: Floats
+    completed: Floats,
+    gaps: Bools,
+    model: Covariance,
+    rows: list[Ints],
+    noise: Floats,
+    start: Floats | None,
 ) -> Spectra:
-    """Stochastic EM: draw the gaps, and smooth the draw's periodogram."""
+    """Stochastic EM: draw the gaps, and smooth the periodogram. `start` is others' `by_rank`."""
     series = Series(
         gaps,
         list(zip(rows, model.folds, strict=True)),
         linalg.eigenpairs(model.overall.covariance)[1],
     )
     x = completed - series.mean
-    power = _smoothed(series.forward(_carried(x, gaps)) ** 2)
-    for turn in range(_ROUNDS if gaps.any() else 0):
+    rounds = _ROUNDS if start is None else int(len(x) < _SHARED_FROM)
+    if start is None:
+        power = _smoothed(series.forward(_carried(x, gaps)) ** 2)
+    else:
+        power = _interpolated(start, np.linspace(0, 1, _RANKS), _ranks(x.shape[1]))
+        power = Spectra(series.modes, power).at_length(len(x)).power
+    for turn in range(rounds if gaps.any() else 0):
         series.use(power)
         x = series.solve(
             x, series.push(np.roll(noise, 7 * turn, axis=0)) - series.times(x), _ROUGH_TOLERANCE

@@ -45,23 +45,27 @@ class View:
         )
 
 
-def views(Z: Floats, zero: Floats, together: bool) -> list[View]:
-    """`zero` is where each variable's 0 lies in Z. Variables at places are judged `together`."""
+def views(Z: Floats, zero: Floats, together: list[Ints], given: bool | None) -> list[View]:
+    """`zero` is where each variable's 0 lies in Z. The variables of a layer are judged `together`.
+
+    A sample may have `given` the verdict.
+    """
     p = Z.shape[1]
     plain = View(np.zeros(p, bool), *np.zeros((4, p)))
     lowest = np.fmin.reduce(Z, initial=np.inf).clip(max=0)
     some = Z[:: len(Z) // 3000 + 1]
-    if (lowest < zero - 1e-9).all() or (
-        np.count_nonzero(~np.isnan(some), axis=0) < 10
-    ).mean() > 0.5:
+    scant = (np.count_nonzero(~np.isnan(some), axis=0) < 10).mean() > 0.5
+    if given is False or (given is None and (scant or (lowest < zero - 1e-9).all())):
         return [plain]
 
     def judged(values: Floats) -> Floats:
-        return np.full(p, np.median(values)) if together else values
+        for layer in together:
+            values[layer] = np.median(values[layer])
+        return values
 
     logged = judged(((lowest >= zero - 1e-9) & (lowest - zero < _NEAR_ZERO)) * 1.0) > 0.5
     logged &= judged(_moments(some)[2]) > _LEAST_SKEW
-    if not logged.any():
+    if not (logged := logged | bool(given)).any():
         return [plain]
     if logged.mean() > 0.5:  # Products become sums only if every factor gets its logarithm.
         logged |= lowest >= zero - 1e-9

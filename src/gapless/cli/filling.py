@@ -1,0 +1,93 @@
+"""A run of `gapless fill`: at once if it fits in memory, and else in blocks or in batches."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gapless.api import display, fill
+from gapless.api.fill import Options
+from gapless.api.fill_result import FillResult
+from gapless.api.matrix import Hints
+from gapless.api.summary import Summary
+from gapless.cli.resources import Resources
+from gapless.errors import InputError
+from gapless.files import document, formats
+from gapless.files.document import Target
+from gapless.files.table import Reading
+
+# About what the default fill takes along time.
+_BYTES_PER_CELL = 450
+
+
+@dataclass(frozen=True)
+class Run:
+    sources: Sequence[Path]
+    reading: Reading
+    hints: Hints
+    options: Options
+    target: Target
+    room: Resources
+    draws: int
+    add_rows: bool
+    report: Path | None
+
+    def fill(self) -> Summary:
+        if (summary := self._in_batches()) is not None:
+            return summary
+        source = document.read(self.sources, self.reading, self.hints, self._holds)
+        source.prepare(self.target, self.hints, self.add_rows)
+        if getattr(source, "is_lazy", False):
+            return self._in_blocks(source)
+        shown = self.room.shown and self.options.method != "regem"
+        with display.bar("Filling", shown, measured=self.options.method == "auto") as advance:
+            result = fill.run(source.data, source.hints(self.hints), self.options, advance)
+        source.write_fill(self.target, result, self.draws)
+        self._write_report(result, "")
+        return dataclasses.replace(result.summary, notes=source.notes + result.summary.notes)
+
+    def _holds(self, cells: int) -> bool:
+        """Draws cannot be made in pieces."""
+        if self.draws and self.room.scheduler:
+            raise InputError("--draws needs the data in one process, so it excludes --scheduler.")
+        return bool(self.draws) or self.room.holds(_BYTES_PER_CELL * cells)
+
+    def _in_blocks(self, source: Any) -> Summary:
+        from gapless.files import streaming
+
+        size = 6 * source.data.nbytes
+        with self.room.workspace(self.target, self.sources, size) as work:
+            with display.bar("Reading, and fitting to a sample", self.room.shown, measured=False):
+                lazy = streaming.start_fill(source, self.hints, self.options, work)
+            result = streaming.finish_fill(lazy, work)
+            with display.bar("Writing", self.room.shown, measured=False):
+                source.write_fill(self.target, result, 0)
+                if self.report:
+                    self._write_report(result.excerpt(), ": an excerpt")
+        notes = source.notes + work.notes + result.summary.notes
+        return dataclasses.replace(result.summary, notes=notes)
+
+    def _in_batches(self) -> Summary | None:
+        """None unless it is a tall Parquet table, with a record in each row."""
+        if {formats.of(self.sources[0]), formats.of(self.target.output)} != {"Parquet"}:
+            return None
+        from gapless.files import tall
+
+        if self.add_rows or self._holds(tall.cells(self.sources)):
+            return None
+        table = tall.Tall(self.sources, self.reading, self.hints, self.options)
+        if not table.can_stream:
+            return None
+        cells = min(self.room.memory // (3 * _BYTES_PER_CELL), 2_000_000)
+        with display.bar("Filling", self.room.shown) as advance:
+            summary, sample = table.write_fill(self.target, cells, advance)
+        self._write_report(sample, ": a sample")
+        return summary
+
+    def _write_report(self, result: FillResult, part: str) -> None:
+        if self.report:
+            from gapless.report import page
+
+            text = page(result, self.sources[0].name + part, self.target.about)
+            self.target.drafts[self.report].write_text(text, "utf_8")

@@ -1,0 +1,59 @@
+"""Several quantities or levels at the same places. Each is a layer, with a unit of its own.
+
+Two variables are as alike as their places are near, times the correlation of their layers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from gapless.numerics.arrays import Floats, Ints
+
+# The correlations are taken over about this many values.
+_MOST_VALUES = 2_000_000
+# Tiles take unrelated layers to lie this many neighbours' distances apart.
+_APART = 7
+
+
+class Layers(NamedTuple):
+    numbers: Ints  # of each variable's layer
+    signs: Floats  # of each layer, which make most correlations positive
+    coupling: Floats  # the correlations, with those signs
+
+    def kernel(self, columns: Ints) -> Floats:
+        return self.coupling[np.ix_(self.numbers[columns], self.numbers[columns])]
+
+    def placed(self, points: Floats) -> Floats:
+        """With further coordinates, in which layers that are alike lie near each other."""
+        spots = np.unique(points, axis=0)
+        step = np.median(KDTree(spots).query(spots, 2)[0][:, 1]) if len(spots) > 1 else 1.0
+        d, V = np.linalg.eigh(self.coupling)
+        offsets = (V * np.sqrt(d.clip(0) / 2))[:, -4:] * (_APART * step)
+        return np.hstack([points, offsets[self.numbers]])
+
+
+def find(Z: Floats, points: Floats, numbers: Ints) -> Layers:
+    """From standardized values that two layers have at the same place and time."""
+    spots, count = np.unique(points, axis=0, return_inverse=True)[1].ravel(), numbers.max() + 1
+    some = Z[:: len(Z) * (spots.max() + 1) * count // _MOST_VALUES + 1]
+    table = np.full((len(some), spots.max() + 1, count), np.nan)
+    table[:, spots, numbers] = some
+    values, known = (
+        np.nan_to_num(table).reshape(-1, count),
+        1.0 * ~np.isnan(table).reshape(-1, count),
+    )
+    squares = (values**2).T @ known
+    d, V = np.linalg.eigh(values.T @ values / (np.sqrt(squares * squares.T) + 1))
+    coupling = (V * d.clip(0)) @ V.T + 1e-3 * np.eye(count)
+    signs = np.where(V[:, -1] < 0, -1.0, 1.0)
+    scale = signs / np.sqrt(coupling.diagonal())
+    return Layers(numbers, signs, coupling * np.outer(scale, scale))
+
+
+def groups(numbers: Ints | None, p: int) -> list[Ints]:
+    """Each layer's variables."""
+    if numbers is None:
+        return [np.arange(p)]
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)

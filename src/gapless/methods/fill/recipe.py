@@ -1,0 +1,58 @@
+"""What a sample of tiles teaches, and how any further tile is filled with it."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapless.methods.fill import model, problem, stages
+from gapless.methods.fill.calibration import Calibration, Estimate, Hidden
+from gapless.methods.fill.problem import Choices
+from gapless.methods.fill.space import Tile
+from gapless.methods.fill.stages import Start
+from gapless.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    choices: Choices
+    starts: list[Start]
+    calibration: Calibration  # for one variable, which stands for all
+    seed: int
+
+    def fill(
+        self, X: Floats, points: Floats, time: Floats | None, answered: int
+    ) -> tuple[Floats, Floats]:
+        """The values and standard errors of the first `answered` columns."""
+        tile = Tile(np.arange(X.shape[1]), answered)
+        posed = problem.pose(X, points, time, self.seed, tiles=[tile], choices=self.choices)
+        asked = np.zeros(posed.Z.shape, bool)
+        asked[posed.rows, :answered] = np.isnan(X[:, :answered])
+        fitted = posed.fit_tile(tile, self.starts)
+        opinions = stages.opinions(fitted, posed.Z, asked, False, posed.timed, False)
+        columns = asked.nonzero()[1]
+        values, errors = np.zeros((2, len(asked), answered))
+        here = asked[:, :answered]
+        values[here], errors[here] = posed.restored(
+            self.calibration, opinions, columns, 0 * columns
+        )
+        return np.where(here[posed.rows], values[posed.rows], X[:, :answered]), errors[posed.rows]
+
+
+def learn(
+    X: Floats, points: Floats, time: Floats | None, tiles: list[Tile], seed: int
+) -> tuple[Recipe, Estimate, Hidden | None]:
+    """Also returns the fill of the tiles' cores, and the values that were hidden in them."""
+    posed = problem.pose(X, points, time, seed, tiles=tiles)
+    fitted = model.fit(posed, lambda share: None)
+    how, cores = (
+        fitted.estimate.calibration,
+        np.concatenate([tile.columns[: tile.core] for tile in tiles]),
+    )
+    shared = dataclasses.replace(
+        how,
+        weights={name: weights[:1] for name, weights in how.weights.items()},
+        offsets=np.log(np.mean(np.exp(2 * how.offsets[cores]), keepdims=True)) / 2,
+    )
+    starts = fitted.starts or [part.start for part in fitted.kept or ()]
+    return Recipe(posed.choices, starts, shared, seed), fitted.estimate, fitted.hidden

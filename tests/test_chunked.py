@@ -1,0 +1,197 @@
+"""Dask-backed data: lazy results that agree with those in memory, however the data are cut."""
+
+import os
+
+import dask
+import numpy as np
+import pytest
+import xarray as xr
+from dask.distributed import Client, LocalCluster, as_completed
+
+import gapless
+from gapless.methods.fill import seams
+from tests.synthetic import cube, rms
+
+SMALL = {"gapless.side": 16, "gapless.window": 1000, "gapless.sample": 1000}
+
+
+@pytest.fixture(autouse=True)
+def _small_blocks():
+    with dask.config.set(SMALL | {"scheduler": "synchronous"}):
+        yield
+
+
+@pytest.fixture(scope="module")
+def sea():
+    """With a coast, and a cloud wider than a tile."""
+    dataset, truth = cube(np.random.default_rng(0), (14, 20, 33))
+    sst = dataset.sst.where((dataset.lat < 43.3) | (dataset.lon > -2))
+    sst[5, 3:18, 8:26] = np.nan
+    return sst, truth
+
+
+@pytest.fixture(scope="module")
+def lazily(sea):
+    with dask.config.set(SMALL | {"scheduler": "synchronous"}):
+        result = gapless.fill(sea[0].chunk(time=1))
+        return result, dask.compute(result.values, result.stderr, result.filled, *result.interval())
+
+
+def test_a_grid_in_blocks_is_filled_about_as_well_as_in_memory(sea, lazily):
+    (sst, truth), (result, (values, stderr, filled, lower, upper)) = sea, lazily
+    whole = gapless.fill(sst)
+    assert result.values.chunks == ((14,), (16, 4), (16, 16, 1))
+    xr.testing.assert_identical(filled, whole.filled)
+    xr.testing.assert_identical(values.where(~filled), sst)
+    assert ((stderr > 0) == filled).all()
+    assert rms((values - truth).values[filled]) < 1.2 * rms((whole.values - truth).values[filled])
+    assert ((lower <= truth) & (truth <= upper)).values[filled].mean() == pytest.approx(
+        0.9, abs=0.06
+    )
+    assert result.validation.validated
+
+
+def test_the_result_depends_on_neither_the_chunks_nor_the_blocks(sea, lazily):
+    turned = sea[0].transpose("lat", "time", "lon").chunk(lat=7, lon=5, time=9)
+    with dask.config.set({"gapless.side": 24}):
+        values = gapless.fill(turned).values.compute()
+    assert values.dims == turned.dims
+    np.testing.assert_allclose(values.transpose(*sea[0].dims), lazily[1][0], rtol=1e-6)
+
+
+def test_windows_masks_and_long_gaps(rng):
+    dataset, truth = cube(rng, (50, 9, 18))
+    dataset.sst[10:40, 2, 3] = dataset.sst[14:18, 4, 4] = dataset.sst[:, 0, :2] = dataset.sst[
+        20:, 6, 6
+    ] = np.nan
+    dataset["land_mask"] = (dataset.lat == 44) & (dataset.lon == -3)
+    for mask, longest in (False, None), (None, 4):
+        options = {"mask": mask, "max_gap": longest, "bounds": (None, 16)}
+        with dask.config.set({"gapless.window": 16}):
+            result, whole = (
+                gapless.fill(dataset.chunk(), **options),
+                gapless.fill(dataset, **options),
+            )
+        values, filled = dask.compute(result.values.sst, result.filled.sst)
+        xr.testing.assert_identical(filled, whole.filled.sst)
+        assert values.values[filled].max() == 16
+        errors = [
+            rms((found - truth.clip(max=16)).values[filled]) for found in (values, whole.values.sst)
+        ]
+        assert errors[0] < 1.3 * errors[1]
+
+
+def test_only_the_sample_is_computed_early(rng):
+    sst, read = cube(rng, (400, 9, 18))[0].sst.chunk(time=10), set()
+
+    def noting(block, block_id=None):
+        read.add(block_id[0])
+        return block
+
+    watched = sst.copy(data=sst.data.map_blocks(noting, meta=sst.data._meta))
+    with dask.config.set({"gapless.window": 20}):
+        result = gapless.fill(watched)
+        assert result.interval()[0].chunks
+        assert "lazy" in repr(result)
+        assert read == set(range(min(read), max(read) + 1))
+        assert len(read) <= 8  # one window of 20 records, and 24 on either side
+        read.clear()
+        assert gapless.smooth(watched, bandwidth={"lat": 1, "lon": 1}).stderr.chunks
+        assert not read
+
+
+def test_stations_over_a_long_time(rng):
+    dataset, truth = cube(rng, (1500, 2, 3))
+    dataset["rain"] = dataset.sst.drop_attrs(deep=False)[:, 0, 0].drop_vars(["lat", "lon"]) * 0
+    dataset.rain[:100] = (
+        dataset.rain[:100] + np.sin(np.arange(100) / 9) + 2
+    )  # The sample misses it.
+    with dask.config.set({"gapless.sample": 3000}):
+        result = gapless.fill(dataset.chunk(time=77))
+    values, whole, gaps = (
+        result.values.compute(),
+        gapless.fill(dataset).values,
+        dataset.sst.isnull(),
+    )
+    assert len(result.values.sst.chunks[0]) > 2
+    assert rms((values.sst - truth).values[gaps]) < 1.1 * rms((whole.sst - truth).values[gaps])
+    assert values.rain[:95].min() > 0.5
+    assert result.summary.filled == int(gaps.sum() + dataset.rain.isnull().sum())
+
+
+def test_small_lazy_data_are_filled_as_in_memory(rng, tmp_path):
+    sst = cube(rng, (20, 4, 5))[0].sst
+    result = gapless.fill(sst.chunk(time=3))
+    xr.testing.assert_identical(result.values.compute(), gapless.fill(sst).values)
+    result.report(tmp_path / "report.html")
+    assert "an excerpt" in (tmp_path / "report.html").read_text("utf_8")
+    with pytest.raises(gapless.InputError, match="sorted by their time"):
+        gapless.fill(sst[[1, 0, *range(2, 20)]].chunk())
+
+
+def test_the_date_line_is_no_edge(rng):
+    lon, lat = np.arange(0, 360, 10.0), np.arange(-20, 21, 5.0)
+    phases = rng.uniform(0, 7, (12, 1, 1))
+    truth = np.sin(np.radians(3 * lon) + phases) * np.cos(np.radians(lat))[:, None]
+    gappy = np.where(
+        rng.random(truth.shape) < 0.1, np.nan, truth + 0.01 * rng.normal(size=truth.shape)
+    )
+    gappy[::3, :, :2] = np.nan
+    array = xr.DataArray(gappy, {"time": np.arange(12), "lat": lat, "lon": lon}).chunk()
+    assert rms((gapless.fill(array).values - truth).values[::3, :, :2]) < 0.05
+
+
+def test_a_step_between_two_tiles_becomes_a_slope():
+    line = np.arange(21.0)[:, None]
+    left, right = np.arange(11), np.r_[10:20, 9]
+    errors = np.ones((11, 1))
+    errors[5] = 0
+    pieces = [
+        seams.Piece(own, 10, line[own], np.full((11, 1), level), errors)
+        for own, level in ((left, 0.0), (right, 1.0))
+    ]
+    values = np.concatenate([values for _, values, _ in seams.joined(pieces)]).ravel()
+    assert values[9] == pytest.approx(values[10], abs=1e-6)
+    assert values[[5, 15]].tolist() == [0, 1]
+
+
+def test_a_worker_that_is_killed_changes_nothing(sea, lazily):
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        values = client.persist(lazily[0].values)
+        next(as_completed(client.futures_of(values)))
+        os.kill(next(iter(client.run(os.getpid).values())), 9)
+        np.testing.assert_allclose(values.compute(scheduler=client), lazily[1][0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("sphere", [False, None])
+def test_smoothing_in_blocks_is_exact_near_samples(rng, sphere):
+    sst = cube(rng, (3, 70, 90))[0].sst.astype(float)
+    sst[:, :5, :5] = np.nan
+    options = {"bandwidth": {"lat": 0.06, "lon": 0.06}, "sphere": sphere}
+    with dask.config.set({"gapless.window": 8}):
+        lazy, whole = gapless.smooth(sst.chunk(lat=11), **options), gapless.smooth(sst, **options)
+        assert min(lazy.values.data.numblocks) > 1
+        xr.testing.assert_allclose(lazy.values.compute(), whole.values, rtol=0, atol=1e-5)
+        assert float(abs(lazy.stderr / whole.stderr - 1).mean()) < 0.1
+
+
+def test_a_hole_wider_than_a_block_shows_no_seam(rng):
+    y, x = np.mgrid[:160, :160] / 60
+    truth = np.sin(x) + np.cos(y)
+    image = xr.DataArray(truth + 0.01 * rng.normal(size=x.shape), dims=("y", "x"))
+    image[30:120, 25:130] = np.nan
+    with dask.config.set({"gapless.window": 8}):
+        values = gapless.smooth(image.chunk(), bandwidth=1.5).values
+        assert values.data.npartitions > 15
+    with dask.config.set({"gapless.sample": 40_000}):
+        chosen = gapless.smooth(image.chunk()).bandwidth
+    values, whole = values.compute(), gapless.smooth(image, bandwidth=1.5).values
+    assert rms(values - truth) < 1.5 * rms(whole - truth)
+    assert all(abs(values.diff(dim)).max() < abs(whole.diff(dim)).max() for dim in "xy")
+    assert 0.5 < chosen["x"] / gapless.smooth(image).bandwidth["x"] < 2
