@@ -31,7 +31,7 @@ from gapless.numerics.arrays import Floats, Ints
 
 # The sample has about this many tiles, in so many regions. A single image has only one region,
 # since its gaps are moved in space for validation.
-_FEWEST_TILES, _MOST_TILES, _REGIONS = 16, 256, 16
+_FEWEST_TILES, _MOST_TILES, _REGIONS = 16, 100, 16
 _TILE_COLUMNS = 200
 
 
@@ -168,7 +168,7 @@ def _sample(grid: Grid, spans: list[Span]) -> _Sample:
         count = np.clip(blocks.setting("sample") // (n * _TILE_COLUMNS), _FEWEST_TILES, _MOST_TILES)
         regions = _REGIONS if n > 1 else 1
         (coarse,) = dask.compute(grid.coarse(grid.variable, span))
-        cuts = grid.cut(CORE * round(np.sqrt(count / regions)))
+        cuts = grid.cut(CORE * int(np.sqrt(count / regions) + 0.25))
         for places in _places(coarse.reshape(n, *coarse.shape[-2:]), cuts, regions):
             patches = dask.compute(*(grid.patch(coarse, span, *place) for place in places))
             if found := Patch.sample(patches):

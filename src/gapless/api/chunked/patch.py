@@ -1,6 +1,5 @@
 """One block of a grid in memory, with its margin and its part of the coarse level."""
 
-import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from gapless.methods.fill.seams import Piece
 from gapless.methods.fill.space import Tile
 from gapless.methods.kernel import sphere
 from gapless.numerics.arrays import Bools, Floats, Ints
+from gapless.numerics.lazy import cached
 
 
 class Window(NamedTuple):
@@ -49,7 +49,7 @@ class Patch:
     fine: Window
     coarse: Window
 
-    @functools.cached_property
+    @cached
     def _pixels(self) -> tuple[Ints, Ints, Floats, Bools]:
         """The numbers in order, and their places in both windows; and what lies at each place."""
         windows = self.fine, self.coarse

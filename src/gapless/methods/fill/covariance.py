@@ -4,7 +4,6 @@ A model that has seen its own filled values trusts them. So the records are spli
 filled with an S made from the others, and the weights climb the likelihood of held-out records.
 """
 
-import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from gapless.methods.fill.mixture import Prior
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.conditional import Conditional, condition, inverse
+from gapless.numerics.lazy import cached
 from gapless.numerics.patterns import Patterns, group
 
 _RUNS_PER_FOLD = 6
@@ -36,11 +36,11 @@ class Gaussian:
     mean: Floats
     covariance: Floats
 
-    @functools.cached_property
+    @cached
     def precision(self) -> Floats:
         return inverse(self.covariance.copy())
 
-    @functools.cached_property
+    @cached
     def whitener(self) -> Floats:
         """Σ^(−½). Being symmetric, it is nearly the same in every fold and in overlapping tiles."""
         d, V = np.linalg.eigh(self.covariance)
@@ -82,7 +82,7 @@ class Covariance:
     moments: list[_Moments]
     guesses: list[Floats]  # at each fold's leading modes
 
-    @functools.cached_property
+    @cached
     def overall(self) -> Gaussian:
         """For records that none of the folds has seen."""
         means, covariances = zip(
