@@ -1,10 +1,13 @@
 """The compiled building blocks against NumPy and SciPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
+from threadpoolctl import threadpool_info
 
 from gapless.numerics import brent, lanczos, linalg, patterns, rational, simd, sweep, threads
 from gapless.numerics.jit import kernel
@@ -126,3 +129,17 @@ def test_tasks_cover_their_range_once(rng, length, seconds):
         assert [i for part in threads.imap(range(length).__getitem__, tasks) for i in part] == [
             *range(length)
         ]
+
+
+def test_any_thread_can_hold_blas_and_any_can_let_it_go():
+    def counts():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    before, hold = counts(), threads.serial_blas()
+    with threads.serial_blas():
+        pass
+    with ThreadPoolExecutor(1) as other:
+        other.submit(hold.__enter__).result()
+        assert set(counts()) == {1}
+        hold.__exit__(None, None, None)
+        assert counts() == before

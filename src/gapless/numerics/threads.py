@@ -147,9 +147,11 @@ class _BlasHold:
         with self.lock:
             self.holders += holders
             if self.holders > 0 and self.limit is None:
-                self.limit = _blas().limit(limits=1)
+                with _turn():
+                    self.limit = _blas().limit(limits=1)
             elif self.holders <= 0 and self.limit is not None:
-                self.limit.restore_original_limits()
+                with _turn():
+                    self.limit.restore_original_limits()
                 self.limit = None
 
 
@@ -159,6 +161,12 @@ _blas_hold = _BlasHold()
 @functools.cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _turn() -> Any:
+    """threadpoolctl ignores all threads but the first to set OpenBLAS, until a `with` of that one
+    ends. This one limits nothing, and its end lets the next thread have its turn."""
+    return _blas().select(user_api=[]).limit()
 
 
 @functools.cache
