@@ -16,7 +16,8 @@ SMALL = {"gapless.side": 16, "gapless.window": 1000, "gapless.sample": 1000}
 
 
 @pytest.fixture(autouse=True)
-def _small_blocks():
+def _small_blocks(monkeypatch):
+    monkeypatch.setattr("gapless.api.chunked.fill.WHOLE", 100)
     with dask.config.set(SMALL | {"scheduler": "synchronous"}):
         yield
 
@@ -82,7 +83,7 @@ def test_windows_masks_and_long_gaps(rng):
 
 
 def test_only_the_sample_is_computed_early(rng):
-    sst, read = cube(rng, (400, 9, 18))[0].sst.chunk(time=10), set()
+    sst, read = cube(rng, (800, 9, 18))[0].sst.chunk(time=10), set()
 
     def noting(block, block_id=None):
         read.add(block_id[0])
@@ -93,11 +94,19 @@ def test_only_the_sample_is_computed_early(rng):
         result = gapless.fill(watched)
         assert result.interval()[0].chunks
         assert "lazy" in repr(result)
-        assert read == set(range(min(read), max(read) + 1))
-        assert len(read) <= 8  # one window of 20 records, and 24 on either side
+        assert 0 < len(read) <= 8 + 2 * 8  # one window of 68 records, and eight short runs
         read.clear()
         assert gapless.smooth(watched, bandwidth={"lat": 1, "lon": 1}).stderr.chunks
         assert not read
+
+
+def test_a_pixel_that_a_whole_window_lacks(rng):
+    dataset, truth = cube(rng, (160, 10, 11))
+    truth[:, 4, 4] += 5  # a warm outfall
+    dataset.sst[:, 4, 4] = np.where(np.arange(160) < 100, np.nan, truth[:, 4, 4])
+    with dask.config.set({"gapless.window": 40}):
+        values = gapless.fill(dataset.sst.chunk()).values[:40, 4, 4].values
+    assert rms(values - truth[:40, 4, 4]) < 0.5
 
 
 def test_stations_over_a_long_time(rng):

@@ -2,6 +2,7 @@
 
 import contextlib
 from pathlib import Path
+from unittest import mock
 
 import dask
 import numpy as np
@@ -26,6 +27,7 @@ SMALL = {"gapless.side": 16, "gapless.sample": 1000, "scheduler": "synchronous"}
 @pytest.fixture
 def little_room(monkeypatch):
     monkeypatch.setattr(Resources, "holds", lambda self, size: False)
+    monkeypatch.setattr("gapless.api.chunked.fill.WHOLE", 100)
     with dask.config.set(SMALL):
         yield
 
@@ -41,7 +43,7 @@ def sea():
 
 @pytest.fixture(scope="module")
 def expected(sea):
-    with dask.config.set(SMALL):
+    with dask.config.set(SMALL), mock.patch("gapless.api.chunked.fill.WHOLE", 100):
         result = gapless.fill(sea.chunk())
         return dask.compute(result.values.sst, result.stderr.sst, result.filled.sst)
 

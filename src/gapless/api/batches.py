@@ -78,12 +78,14 @@ class Clock:
             gaps.shape
         )
 
-    def squeezed(self) -> Floats | bool:
-        """For a sample: with each break between its stretches cut short. False for no times."""
+    def squeezed(self, records: Ints, steps: int = 2 * CONTEXT) -> Floats | None:
+        """Its times, which are those of these records, with each break cut to so many steps."""
         if self.time is None or len(self.time) < 2:
-            return False
-        most = 2 * CONTEXT * timeline.usual_step(self.time)
-        return np.append(0, np.cumsum(np.minimum(abs(np.diff(self.time)), most)))
+            return self.time
+        apart, most = np.diff(self.time), steps * timeline.usual_step(self.time)
+        return np.append(
+            0, np.cumsum(np.where(np.diff(records) > 1, apart.clip(-most, most), apart))
+        )
 
 
 def sample(n: int, p: int, cells: int, timed: bool) -> Ints:

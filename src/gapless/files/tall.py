@@ -43,7 +43,9 @@ class Tall:
             parts = [pyarrow.dataset.dataset(path, format="parquet") for path in paths]
             self._source = pyarrow.dataset.dataset(parts)
             self.rows = self._source.count_rows()
-        chosen = batches.sample(self.rows, len(self._source.schema), _SAMPLE_CELLS, True)
+        self._chosen = chosen = batches.sample(
+            self.rows, len(self._source.schema), _SAMPLE_CELLS, True
+        )
         table = parquet.from_cells(self._taken(chosen), paths[0], reading)
         self._reading = dataclasses.replace(reading, columns=table.names)
         self._hints = hints._replace(variables=table.names)
@@ -99,7 +101,7 @@ class Tall:
         """In batches of `most` cells. Returns the summary of all rows, and the sample's fill."""
         timed = (time := self._time(self._sample)) is not None and time is not False
         clock = self._clock(self._sample, timed)
-        hints = self._hints._replace(time=clock.squeezed())
+        hints = self._hints._replace(time=timed and clock.squeezed(self._chosen))
         fitted = fill.run(self._sample, hints, self._options._replace(max_gap=None))
         context = clock.context if timed or clock.longest is not None else 0
         size, totals = (

@@ -9,7 +9,7 @@ import xarray as xr
 
 from gapless.api import checks
 from gapless.api.batches import Clock
-from gapless.api.chunked import blocks, grids, records
+from gapless.api.chunked import grids, records
 from gapless.api.chunked.layer import Layer
 from gapless.api.chunked.result import LazyFillResult
 from gapless.api.fill import Options
@@ -40,8 +40,9 @@ def run(
 
 
 def _is_large_grid(block: Block) -> bool:
+    """A small one fits a single model, which tiles would not match."""
     sides = [block.sizes[dim] for dim in {dim for place in block.places for dim in place.dims}]
-    return len(sides) == 2 and (sides[0] * sides[1] > WHOLE or max(sides) > blocks.setting("side"))
+    return len(sides) == 2 and sides[0] * sides[1] > WHOLE
 
 
 def _only(form: CubeForm, some: list[Block]) -> CubeForm:

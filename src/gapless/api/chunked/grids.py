@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from gapless.api.chunked import blocks, layer, windows
 from gapless.api.chunked.blocks import Span
 from gapless.api.chunked.layer import Layer
 from gapless.api.chunked.patch import Patch, Window
+from gapless.api.chunked.windows import Stretch
 from gapless.api.labelled import storage
 from gapless.api.labelled.cubes import CubeForm
 from gapless.api.summary import Validation, rms
@@ -29,9 +31,7 @@ from gapless.methods.fill.problem import mean_and_spread
 from gapless.methods.fill.space import Tile
 from gapless.numerics.arrays import Floats, Ints
 
-# The sample has about this many tiles, in so many regions. A single image has only one region,
-# since its gaps are moved in space for validation.
-_FEWEST_TILES, _MOST_TILES, _REGIONS = 16, 100, 16
+_FEWEST_TILES, _MOST_TILES = 16, 100
 _TILE_COLUMNS = 200
 
 
@@ -64,10 +64,10 @@ class Grid:
             pixels,
         )
 
-    def patch(self, coarse: Any, records: Span, rows: Span, columns: Span) -> Any:
+    def patch(self, coarse: Any, records: Ints, rows: Span, columns: Span) -> Any:
         """What the tiles of a block read. `coarse` is the coarse level of these records."""
         fine = self.window(
-            self.take(self.variable, records.read, rows.read, columns.read), rows.read, columns.read
+            self.take(self.variable, records, rows.read, columns.read), rows.read, columns.read
         )
         near = [
             axis.near(s.start, s.stop, COARSE, mosaic.reach())
@@ -79,9 +79,9 @@ class Grid:
         )
         return blocks.task(functools.partial(Patch, self.axes, rows, columns), fine, far)
 
-    def coarse(self, variable: xr.Variable, records: Span) -> Any:
+    def coarse(self, variable: xr.Variable, records: Ints) -> Any:
         every = slice(None, None, COARSE)
-        return blocks.task(np.array, self.take(variable, records.read, every, every))
+        return blocks.task(np.array, self.take(variable, records, every, every))
 
     def cut(self, side: int) -> list[list[Span]]:
         return [
@@ -107,15 +107,16 @@ def given_bounds(form: CubeForm, name: Hashable, bounds: Any) -> Any:
 def run(grid: Grid, clock: Clock, bounds: Any, seed: int) -> Layer:
     dim, side = grid.dims[0], -(-blocks.setting("side") // CORE) * CORE
     spans = windows.cut(grid.variable.sizes.get(dim, 1), blocks.setting("window"), clock)
-    X, points, tiles, span = _sample(grid, spans)
-    how, estimate, hidden = recipe.learn(X, points, clock.of_records(span.read).time, tiles, seed)
+    stretches = [windows.stretch(span, spans[-1].stop, clock) for span in spans]
+    X, points, tiles, time = _sample(grid, stretches)
+    how, estimate, hidden = recipe.learn(X, points, time, tiles, seed)
     sample = matrix.from_array(X.reshape(-1, 1), matrix.Hints())
     ends = np.clip(
         np.ravel(fill_input.bounds_of(sample, bounds)), *storage.valid_range(grid.variable)
     )
     apart, cuts = blocks.apart(grid.variable), grid.cut(side)
     parts: dict[tuple[int, ...], Any] = {}
-    coarse = [grid.coarse(apart, span) for span in spans]
+    coarse = [grid.coarse(apart, stretch.records) for stretch in stretches]
     shared = blocks.task(functools.partial(_itself, how))
     for (i, rows), (j, columns) in itertools.product(*map(enumerate, cuts)):
         seen = None
@@ -128,15 +129,15 @@ def run(grid: Grid, clock: Clock, bounds: Any, seed: int) -> Layer:
             )
         fills = [
             blocks.task(
-                functools.partial(Patch.fill, clock=clock.of_records(span.read), bounds=ends),
-                grid.patch(level, span, rows, columns),
+                functools.partial(Patch.fill, stretch=stretch, bounds=ends),
+                grid.patch(level, stretch.records, rows, columns),
                 shared,
                 seen,
                 None
                 if grid.mask is None
                 else grid.take(grid.mask, span.read, rows.read, columns.read),
             )
-            for span, level in zip(spans, coarse, strict=True)
+            for span, stretch, level in zip(spans, stretches, coarse, strict=True)
         ]
         parts |= {(k, i, j): part for k, part in enumerate(windows.stitched(fills, spans))}
     sizes = [[span.size for span in along] for along in (spans, *cuts)]
@@ -158,21 +159,25 @@ class _Sample(NamedTuple):
     X: Floats
     points: Floats
     tiles: list[Tile]
-    records: Span
+    time: Floats | None
 
 
-def _sample(grid: Grid, spans: list[Span]) -> _Sample:
-    """Regions that are spread over the sea, in the window nearest the middle that has values."""
-    for span in sorted(spans, key=lambda span: abs(span.start + span.stop - spans[-1].stop)):
-        n = span.high - span.low
-        count = np.clip(blocks.setting("sample") // (n * _TILE_COLUMNS), _FEWEST_TILES, _MOST_TILES)
-        regions = _REGIONS if n > 1 else 1
-        (coarse,) = dask.compute(grid.coarse(grid.variable, span))
-        cuts = grid.cut(CORE * int(np.sqrt(count / regions) + 0.25))
+def _sample(grid: Grid, stretches: list[Stretch]) -> _Sample:
+    """Tiles that are spread over the sea, in the window nearest the middle that has values."""
+    for k in np.argsort(abs(np.arange(len(stretches)) - (len(stretches) - 1) / 2), kind="stable"):
+        records, n = stretches[k].records, len(stretches[k].records)
+        count = int(
+            np.clip(blocks.setting("sample") // (n * _TILE_COLUMNS), _FEWEST_TILES, _MOST_TILES)
+        )
+        (coarse,) = dask.compute(grid.coarse(grid.variable, records))
+        # A single image's gaps are moved in space for validation, so its tiles must adjoin.
+        regions, cuts = (
+            (count, grid.cut(CORE)) if n > 1 else (1, grid.cut(CORE * math.isqrt(count)))
+        )
         for places in _places(coarse.reshape(n, *coarse.shape[-2:]), cuts, regions):
-            patches = dask.compute(*(grid.patch(coarse, span, *place) for place in places))
+            patches = dask.compute(*(grid.patch(coarse, records, *place) for place in places))
             if found := Patch.sample(patches):
-                return _Sample(*found, span)
+                return _Sample(*found, stretches[k].time)
     raise InputError(f"There is no data: every value of {grid.name!r} that was sampled is missing.")
 
 

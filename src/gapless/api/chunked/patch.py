@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gapless.api.batches import Clock, Part
+from gapless.api.batches import Part
 from gapless.api.chunked.blocks import Span
+from gapless.api.chunked.windows import Stretch
 from gapless.errors import InputError
 from gapless.methods.fill import mosaic, seams
 from gapless.methods.fill.mosaic import Axis
@@ -76,7 +77,7 @@ class Patch:
             if wanted is not None:
                 kept[: core + rim] |= wanted[found[: core + rim]]
             kept &= ~np.isnan(points[found, 0])
-            if kept[:core].any():
+            if kept[:core].any() and seen[found].any():
                 yield Tile(found[kept], int(kept[:core].sum()), int(kept[core : core + rim].sum()))
 
     @staticmethod
@@ -102,33 +103,35 @@ class Patch:
         return X, points, tiles
 
     def fill(
-        self, how: Recipe, seen: Bools | None, mask: Bools | None, clock: Clock, bounds: Floats
+        self, how: Recipe, seen: Bools | None, mask: Bools | None, stretch: Stretch, bounds: Floats
     ) -> Part:
         """`seen` marks the pixels with a value in any window, and `mask` the cells to leave."""
         shape, series = (len(self.rows.read), len(self.columns.read)), self.fine.series
-        n, wanted = series.shape[1], None if seen is None else seen.ravel()
+        own, wanted = stretch.own, None if seen is None else seen.ravel()
         if mask is not None:
-            mask = np.broadcast_to(mask, (n, *shape))
+            mask = np.broadcast_to(mask, (own.stop - own.start, *shape))
             wanted = ~mask.all(axis=0).ravel()
-        elif n == 1:
+        elif series.shape[1] == 1:
             wanted = np.ones(len(series), bool)
-        gappy, pieces = np.isnan(series).any(axis=1), []
+        gappy, pieces = np.isnan(series[:, own]).any(axis=1), []
         for columns, core, rim in self._tiles(wanted, 1):
             answered, points = columns[: core + rim], self._pixels[2][columns]
             if gappy[answered].any():
-                found = how.fill(self._data(columns), points, clock.time, len(answered))
-                values, errors = (part.T.astype(series.dtype, order="C") for part in found)
+                found = how.fill(self._data(columns), points, stretch.time, len(answered))
+                values, errors = (part[own].T.astype(series.dtype, order="C") for part in found)
                 pieces.append(
                     Piece(
                         self.fine.numbers[answered], core, points[: len(answered)], values, errors
                     )
                 )
-        return self._part(pieces, mask, clock, bounds)
+        return self._part(pieces, mask, stretch, bounds)
 
-    def _part(self, pieces: list[Piece], mask: Bools | None, clock: Clock, bounds: Floats) -> Part:
-        shape = len(self.rows.read), len(self.columns.read)
+    def _part(
+        self, pieces: list[Piece], mask: Bools | None, stretch: Stretch, bounds: Floats
+    ) -> Part:
+        shape, clock = (len(self.rows.read), len(self.columns.read)), stretch.clock
         own = np.arange(len(self.fine.numbers)).reshape(shape)[self.rows.own, self.columns.own]
-        numbers, values = self.fine.numbers[own.ravel()], self.fine.series[own.ravel()]
+        numbers, values = self.fine.numbers[own.ravel()], self.fine.series[own.ravel(), stretch.own]
         gaps = np.isnan(values)
         errors = np.where(gaps, values, 0)
         for columns, estimates, spreads in seams.joined(pieces) if pieces else ():

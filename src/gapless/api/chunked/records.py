@@ -28,12 +28,14 @@ def run(
     form = dataclasses.replace(form, dataset=data, array=None, hints=Hints())
     n, p, cells = data.sizes.get(dim, 1), form.blocks[-1].columns.stop, blocks.setting("sample")
     chosen = batches.sample(n, p, cells, clock.time is not None)
-    whole, some = len(chosen) == n, clock.of_records(chosen)
-    time = some.squeezed() if not whole else False if clock.time is None else clock.time
+    whole, time = len(chosen) == n, clock.of_records(chosen).squeezed(chosen)
     sample = (data if whole else data.isel({dim: chosen})).compute()
     known = None if mask is None else (None, sample.variables["_mask"])
     matrix = cubes.as_matrix(
-        dataclasses.replace(form, dataset=sample, hints=Hints(time=time)), known
+        dataclasses.replace(
+            form, dataset=sample, hints=Hints(time=False if time is None else time)
+        ),
+        known,
     )
     fitted = fill.on_matrix(matrix, options._replace(max_gap=None))
     spans = windows.cut(n, n if whole else max(cells // p, len(chosen)), clock)

@@ -1,11 +1,17 @@
 """Windows along the records, each blended into its neighbours."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gapless.api import batches
 from gapless.api.batches import SHARED, Clock, Part
 from gapless.api.chunked import blocks
 from gapless.api.chunked.blocks import Span
+from gapless.numerics.arrays import Floats, Ints
+
+# So many runs of so many records, spread over a series.
+_ANCHORS, _ANCHOR = 8, 8
 
 
 def cut(n: int, size: int, clock: Clock) -> list[Span]:
@@ -13,6 +19,30 @@ def cut(n: int, size: int, clock: Clock) -> list[Span]:
     context = clock.context if clock.time is not None or clock.longest is not None else 0
     *first, last = blocks.spans(n, max(size, 2 * SHARED), context)
     return [*first, last._replace(low=max(min(last.low, n - size), 0))]
+
+
+class Stretch(NamedTuple):
+    """A window's records, among a few from the rest of the series.
+
+    Those tell how a pixel goes with its neighbours when this window lacks it throughout.
+    """
+
+    records: Ints
+    own: slice  # the window's place among them
+    time: Floats | None  # of them all
+    clock: Clock  # of the window
+
+
+def stretch(window: Span, n: int, clock: Clock) -> Stretch:
+    starts = np.linspace(0, max(n - _ANCHOR, 0), _ANCHORS).astype(np.int64)
+    records = np.union1d(window.read, np.add.outer(starts, np.arange(min(_ANCHOR, n))))
+    first, time = (
+        int(records.searchsorted(window.low)),
+        clock.of_records(records).squeezed(records, _ANCHOR),
+    )
+    return Stretch(
+        records, slice(first, first + len(window.read)), time, clock.of_records(window.read)
+    )
 
 
 def stitched(parts: list[Any], windows: list[Span]) -> list[Any]:
