@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_info
 
-from gapless.numerics import brent, lanczos, linalg, patterns, rational, simd, sweep, threads
+from gapless.numerics import (
+    brent,
+    conditional,
+    lanczos,
+    linalg,
+    patterns,
+    rational,
+    simd,
+    sweep,
+    threads,
+)
 from gapless.numerics.jit import kernel
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
@@ -143,3 +153,13 @@ def test_any_thread_can_hold_blas_and_any_can_let_it_go():
         assert set(counts()) == {1}
         hold.__exit__(None, None, None)
         assert counts() == before
+
+
+@pytest.mark.parametrize("noise", [0.1, 1e-7])
+def test_records_that_are_mostly_missing(rng, noise):
+    factors = rng.normal(size=(170, 8))
+    P = np.linalg.inv(factors @ factors.T + noise * np.eye(170))
+    P, gaps = (P + P.T) / 2, rng.random((9, 170)) < np.linspace(0.5, 1.05, 9)[:, None]
+    variances = conditional.condition(P, patterns.group(gaps)).variances(170)
+    for found, m in zip(variances, gaps, strict=True):
+        np.testing.assert_allclose(found[m], np.linalg.inv(P[np.ix_(m, m)]).diagonal(), rtol=1e-5)

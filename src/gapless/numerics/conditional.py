@@ -17,6 +17,11 @@ from gapless.numerics.sweep import panel_space, row_start, sweep, triangle_size
 
 # From this many gaps in a record, LAPACK inverts one matrix faster than `sweep` does its share.
 _LAPACK_FROM = 180
+# Under a cloud most of a record is missing. From this share and this count, its few values are
+# quicker to eliminate than its gaps are to invert.
+_SCANT, _SCHUR_FROM = 0.7, 130
+# Of a variable's variance to what all the others leave of it.
+_WORST_RATIO = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,9 @@ def condition(P: Floats, patterns: Patterns) -> Conditional:
     widths = patterns.widths
     starts = offsets(widths**2)
     blocks, by_width = np.empty(starts[-1]), np.argsort(-widths, kind="stable")
+    scant = by_width[widths[by_width] >= max(_SCANT * len(P), _SCHUR_FROM)]
+    if len(scant) > 2 and _by_schur(P, patterns, scant, starts, blocks):
+        by_width = by_width[len(scant) :]
 
     def task(part: slice) -> None:
         which = by_width[part]
@@ -72,6 +80,30 @@ def condition(P: Floats, patterns: Patterns) -> Conditional:
     seconds = 2e-11 * (widths[by_width] + 100) * (widths[by_width] + 2.0) ** 2
     threads.each(task, threads.split_unevenly(seconds))
     return Conditional(patterns, blocks, starts)
+
+
+def _by_schur(P: Floats, patterns: Patterns, which: Ints, starts: Ints, blocks: Floats) -> bool:
+    """T = Σ_mm − Σ_ma Σ_aa⁻¹ Σ_am, if the difference keeps enough digits."""
+    covariance = inverse(P.copy())
+    if P.diagonal().max() * covariance.diagonal().max() > _WORST_RATIO:
+        return False
+
+    def task(part: slice) -> None:
+        for k in which[part]:
+            a, m = patterns.split(k, len(P))
+            T, explained = (
+                blocks[starts[k] : starts[k + 1]].reshape(len(m), -1),
+                submatrix(covariance, m, a),
+            )
+            if len(a):
+                lapack.whiten(submatrix(covariance, a, a), explained)
+            np.matmul(-explained, explained.T, out=T)
+            T += submatrix(covariance, m, m)
+
+    threads.each(
+        task, threads.split(len(which), len(which) * len(P) ** 2 * (2e-9 + 3e-12 * len(P)))
+    )
+    return True
 
 
 def inverse(A: Floats) -> Floats:

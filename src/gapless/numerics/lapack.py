@@ -49,6 +49,14 @@ def orthonormalize(gram: Floats, A: Floats, rows: Floats, least_pivot: float) ->
     return True
 
 
+def whiten(gram: Floats, rows: Floats) -> None:
+    """With gram = L Lᵀ, replace `rows` by `rows @ L⁻ᵀ`, destroying gram."""
+    n = len(gram)
+    if _call("dpotrf", b"L", n, gram, n):
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    _call("dtrtrs", b"L", b"N", b"N", n, len(rows), gram, n, rows, n)
+
+
 def tridiagonalize(A: Floats, rows: Floats) -> Floats:
     """Find A = Q T Qᵀ, destroying A, and replace `rows` by `rows @ Q`.
 
