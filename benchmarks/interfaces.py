@@ -1,5 +1,8 @@
 """What labels and files cost, beside bare arrays and each format's own library."""
 
+import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -143,7 +146,39 @@ def files(wanted):
                 }
 
 
+def starts(wanted):
+    """Whole processes. A first run has an empty cache of compiled code."""
+
+    def python(*arguments, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        return lambda: subprocess.run(
+            command, env=os.environ | environment, check=True, capture_output=True
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "in.csv")
+        np.savetxt(
+            source,
+            scattered(rng := np.random.default_rng(0), factor_data(rng, 100, 5), 0.1),
+            "%.3f",
+            ",",
+        )
+        fill = "-m", "gapless", "fill", source, "-o", Path(folder, "out.csv"), "--force"
+        numpy = timed(python("-c", "import numpy"))[0]
+        yield {
+            "what": "import gapless, to import numpy",
+            "time": Target(timed(python("-c", "import gapless"))[0] / numpy, at_most=2),
+        }
+        for what, call, least, most in (
+            ("gapless fill --help", python("-m", "gapless", "fill", "--help"), 3, 0.3),
+            ("a CSV of 100 × 5", python(*fill), 4, 2),
+            ("the same as a first run", python(*fill, NUMBA_CACHE_DIR=folder), 1, 20),
+        ):
+            yield {"what": what, "time": Target(timed(call, 0, least)[0], at_most=most, unit=" s")}
+
+
 TABLES = {
+    "start": ("Starting", starts),
     "labels": ("Labelled data against bare arrays", labels),
     "files": ("Reading a file, and writing values, standard errors and flags", files),
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import signal
 import sys
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ def gapless_command(*arguments):
     with (
         mock.patch.object(sys, "argv", ["gapless", *map(str, arguments)]),
         mock.patch.object(signal, "signal"),
+        mock.patch.dict(os.environ, GAPLESS_DEBUG="1"),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
         pytest.raises(SystemExit) as exit_,

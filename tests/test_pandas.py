@@ -116,6 +116,15 @@ def test_rows_that_a_long_table_lacks_are_gaps_to_the_model(network):
     assert result.summary.filled == dropped.value.isna().sum()
 
 
+def test_a_duration_that_was_measured_is_no_clock(network, rng):
+    frame = network[0].reset_index(drop=True).assign(reaction_time=rng.integers(200, 900, 80))
+    summary = gapless.fill(frame).summary
+    assert (summary.passed_through, summary.rows[-1].name) == ([], "reaction_time")
+    assert "Time: column 'run time'" in repr(
+        gapless.fill(frame.assign(**{"run time": np.arange(80) / 8}))
+    )
+
+
 def test_options_by_name(network):
     frame = network[0].assign(a_qc=["bad"] + ["good"] * 79)
     frame.iloc[0, :2] = 99.0, 0.5

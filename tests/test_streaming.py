@@ -125,6 +125,13 @@ def test_smoothing_in_blocks(sea):
     np.testing.assert_allclose(xr.load_dataset("out.nc").sst_smooth, whole.values, rtol=1e-5)
 
 
+def test_one_long_series(rng):
+    series = np.where(rng.random(3000) < 0.1, np.nan, truth := np.sin(np.arange(3000) / 20))
+    xr.Dataset({"level": ("time", series)}, {"time": np.arange(3000)}).to_netcdf("in.nc")
+    succeeds("fill in.nc -o out.nc --workers 1")
+    assert abs(xr.load_dataset("out.nc").level - truth).max() < 0.05
+
+
 def test_too_little_memory_is_refused_at_once(sea):
     sea.to_netcdf("in.nc")
     assert "--memory must be at least" in fails("fill in.nc -o out.nc --memory 100MB")

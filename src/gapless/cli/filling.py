@@ -74,7 +74,9 @@ class Run:
             return None
         from gapless.files import tall
 
-        if self.add_rows or self._holds(tall.cells(self.sources)):
+        # The folders of a partitioned table hold some of its columns.
+        plain = all(path.is_file() for path in self.sources) and not self.add_rows
+        if not plain or self._holds(tall.cells(self.sources)):
             return None
         table = tall.Tall(self.sources, self.reading, self.hints, self.options)
         if not table.can_stream:

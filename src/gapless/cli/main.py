@@ -33,7 +33,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    """Exits with 0 on success, 1 for bad input, 2 for bad usage and 130 when interrupted."""
+    """Exits with 0, 1 for bad input, 2 for bad usage, 70 for a fault or 130 if interrupted."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
     try:
         sys.exit(cli.main(prog_name="gapless", standalone_mode=False))
@@ -49,3 +49,9 @@ def main() -> NoReturn:
         cause = getattr(error, "strerror", None) or str(error) or "There is not enough memory."
         click.echo(f"Error: {cause}", err=True)
         sys.exit(1)
+    except Exception as error:
+        if os.environ.get("GAPLESS_DEBUG"):
+            raise
+        advice = "This is a fault in gapless. GAPLESS_DEBUG=1 shows where."
+        click.echo(f"Error: {type(error).__name__}: {error}\n{advice}", err=True)
+        sys.exit(70)

@@ -6,7 +6,6 @@ from typing import Any
 
 import dask
 import dask.array
-import numpy as np
 import xarray as xr
 
 from gapless.api import smooth_arrays
@@ -111,7 +110,7 @@ def _copy(source: Gridded, name: Hashable, variable: xr.Variable, array: Any) ->
         piece[k] *= max(min(-(-array.shape[k] // piece[k]), 2 * _PIECE // math.prod(piece)), 1)
     for index in _pieces(array.shape, piece):
         with formats.reading(source.paths[0], source.origin.kind):
-            values = np.asarray(variable.data[index].compute(scheduler="synchronous"))
+            values = variable[index].values
         gridded.refuse_codes(values, source.reading, f"{source.paths[0]}, variable {name!r}")
         array[index] = values
 

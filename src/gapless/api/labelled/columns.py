@@ -106,7 +106,7 @@ def find_time(labels: list[Label], time: Any) -> tuple[list[Any], pd.Index] | No
         table = pd.DataFrame({"day": 1} | {part: label.values for part, label in parts.items()})
         if not (dates := pd.Index(pd.to_datetime(table, errors="coerce"))).hasnans:
             return [label.name for label in parts.values()], dates
-    found = [label for label in numbers.values() if names.means("time", label.name)]
+    found = [label for label in numbers.values() if names.is_clock(*label)]
     best = max(found, key=lambda label: label.values.nunique(), default=None)
     return best and ([best.name], best.values)
 

@@ -30,7 +30,16 @@ def is_label(name: Any, values: Floats, may_count: bool) -> bool:
         return False
     known = values[~np.isnan(values)]
     whole, complete = bool((known == known.round()).all()), len(known) == len(values)
-    if means("label", name):
-        # Rounded readings with gaps, of nitric oxide or a pollution index, are no labels.
-        return complete or (whole and not re.search(r"(?i)(\b|_)(no|index|number)$", str(name)))
-    return whole and complete and len(known) > 3 and bool((np.diff(known) == 1).all())
+    if not means("label", name):
+        return whole and complete and len(known) > 3 and bool((np.diff(known) == 1).all())
+    if means("time", name):
+        return (whole or complete) and is_clock(name, known)
+    # Rounded readings with gaps, of nitric oxide or a pollution index, are no labels.
+    return whole and (complete or not re.search(r"(?i)(\b|_)(no|index|number)$", str(name)))
+
+
+def is_clock(name: Any, values: Any) -> bool:
+    """A "year" says when a record was taken. So does a "run time" if it rises, but else it is a
+    measurement, as a reaction time is."""
+    compound = re.search(r"(?i)[\W_](time|day|hour|minute)$", str(name).strip())
+    return means("time", name) and not (compound and np.sum(np.diff(values) < 0) > len(values) / 10)
