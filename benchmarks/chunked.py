@@ -18,6 +18,7 @@ from benchmarks.measure import SHARED, Target, seconds
 from tests.synthetic import rms
 
 SIDE = 16
+SIDES = 50, 100, 150, 200, 250, 300
 
 
 def in_small_blocks(array):
@@ -151,7 +152,7 @@ def workers(wanted):
 
 def against_pydineof(wanted):
     """Sides rise until pydineof takes more than ten minutes, or would by its growth so far."""
-    for side in filter(lambda side: wanted(str(side)), (50, 100, 150, 200, 250, 300)):
+    for side in filter(lambda side: wanted(str(side)), SIDES):
         array, truth = cubes.simulated(365, side)
         gaps, X = array.isnull().values, array.values.reshape(365, -1).astype(float)
         centre, scale = np.nanmean(X, axis=0), np.nanstd(X, axis=0)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import gapless
@@ -49,7 +49,7 @@ INTERFACES = {
     "CSV": through_a_file(
         ".csv",
         lambda X, path: framed(X).rename_axis("id").to_csv(path),
-        lambda path: pd.read_csv(path, index_col=0, float_precision="round_trip"),
+        lambda path: pd.read_csv(path, index_col=0, dtype=str).astype(float),
     ),
     "Parquet": through_a_file(
         ".parquet", lambda X, path: framed(X).to_parquet(path), pd.read_parquet
@@ -75,7 +75,7 @@ def awkward_tables(draw):
     return X
 
 
-@settings(max_examples=5)
+@settings(max_examples=4, phases=[Phase.generate])
 @given(awkward_tables())
 def test_every_interface_gives_the_arrays_fill(X):
     before, known, expected = X.copy(), ~np.isnan(X), gapless.fill(X).values

@@ -161,6 +161,7 @@ def test_the_default_uses_times_and_places(frame, rng):
     [
         ("Year", range(1960, 2020), (), True),
         ("t", np.arange(60) / 4, ("--time", "t"), True),
+        ("time", 1612011200 + 60 * np.arange(60), (), True),
         ("Year", range(1960, 2020), ("--no-time",), False),
         ("date", ["2020-01-01", "2020-01-02"] * 30, (), False),
     ],

@@ -219,7 +219,7 @@ def test_max_gap_leaves_long_gaps_whole(rng):
     series, hours = np.sin(np.arange(100) / 5), np.arange(100).astype("M8[h]")
     series[:3] = series[10:12] = series[20:23] = series[98:] = series[49] = np.nan
     hours[50:] += 2  # The gap at 49 is now three steps long.
-    for most in (2, np.timedelta64(2, "h"), pd.Timedelta("150min")):
+    for most in (2, np.timedelta64(2, "h"), pd.Timedelta("150min"), "2h"):
         assert np.flatnonzero(gapless.fill(series, time=hours, max_gap=most).filled).tolist() == [
             10,
             11,
@@ -251,6 +251,14 @@ def test_kinds_of_array(X):
     np.testing.assert_array_equal(
         gapless.fill(X.round().reshape(100, 2, 3)).values.reshape(100, 6), expected.values
     )
+
+
+@pytest.mark.parametrize("n", [3, 4, 6])
+def test_a_handful_of_records_of_more_variables(rng, n):
+    for _ in range(8):
+        X = scattered(rng, factor_data(rng, n, 9), 0.2)
+        X[:, 0], X[n // 2] = X[:, 1], np.nan
+        assert np.nanmax(abs(gapless.fill(X).values)) < 10
 
 
 def test_a_handful_of_values():

@@ -153,6 +153,18 @@ def test_a_code_that_no_attribute_declares(sea, expected):
     np.testing.assert_array_equal(xr.load_dataset("out.nc").sst, expected.values.sst)
 
 
+@pytest.mark.parametrize("version", ["NETCDF3_64BIT", "NETCDF4_CLASSIC", 2])
+def test_the_files_version_is_kept(sea, expected, version):
+    name = "in.zarr" if version == 2 else "in.nc"
+    save(sea, name, **{"zarr_format" if version == 2 else "format": version})
+    succeeds(f"fill {name} -o out{name[2:]}")
+    np.testing.assert_array_equal(xr.load_dataset(f"out{name[2:]}").sst, expected.values.sst)
+    if version == 2:
+        assert Path("out.zarr/.zgroup").exists()
+    else:
+        assert_all_kept("in.nc", "out.nc")
+
+
 def test_groups_are_carried_over(sea):
     sea.to_netcdf("in.nc")
     (group := xr.Dataset({"gain": ("band", [1.0, 2.0])})).to_netcdf("in.nc", "a", group="sensor")
@@ -248,6 +260,18 @@ def test_regem_writes_what_matlab_users_expect(sea, write):
         np.testing.assert_allclose(out[name], np.atleast_2d(array), strict=True)
     assert out["years"].shape == (20, 1)
     assert "--regress=iridge" in out["gapless"][0]
+
+
+def test_other_matlab_variables_keep_their_types(sea):
+    others = {
+        "wet": np.array([[True, False]]),
+        "wave": np.array([[1j, 2]]),
+        "site": {"code": "007"},
+    }
+    scipy.io.savemat("in.mat", {"X": sea.sst.values[:, 0], **others}, do_compression=True)
+    succeeds("fill in.mat -o out.mat")
+    assert set(scipy.io.whosmat("in.mat")) <= set(scipy.io.whosmat("out.mat"))
+    assert scipy.io.loadmat("out.mat")["wave"][0, 0] == 1j
 
 
 def test_a_matlab_cube_and_a_matlab_series(sea, expected):

@@ -183,7 +183,7 @@ def test_smoothing_along_the_index_and_by_station(network):
     result = gapless.smooth(frame, bandwidth=week)
     expected = gapless.smooth(frame.to_numpy(), frame.index, bandwidth=week)
     assert_frame_equal(result.values, pd.DataFrame(expected.values, frame.index, frame.columns))
-    assert_series_equal(gapless.smooth(frame.b, bandwidth=week).stderr, result.stderr.b)
+    assert_series_equal(gapless.smooth(frame.b, bandwidth="7D").stderr, result.stderr.b)
     assert_frame_equal(
         gapless.smooth(long_form(frame), bandwidth=week).values, long_form(result.values)
     )

@@ -99,6 +99,12 @@ def sample(n: int, p: int, cells: int, timed: bool) -> Ints:
     return (starts[:, None] + np.arange(length)).ravel()
 
 
+def part_of(result: Filled, clock: Clock) -> Part:
+    cells = result._cells
+    whole = Part(cells.at(0.0), cells.errors(), cells.filled)
+    return whole.without(clock.unwanted(np.isnan(cells.matrix.X)))
+
+
 def filled(fitted: FillResult, window: Any, clock: Clock) -> Filled:
     """By the sample's model, unless it took for empty or constant what varies in this window."""
     time = False if clock.time is None else clock.time

@@ -52,11 +52,11 @@ class Axes(NamedTuple):
     def length(self, name: str, k: int, value: Any) -> float:
         """A bandwidth or a period along axis k."""
         if self.origins[k] is not None:
-            span = _times([value])
+            span = _times([_spelt_duration(value) if isinstance(value, str) else value])
             if span is None or span.dtype.kind != "m":
                 raise InputError(
                     f"{name} along axis {k}, which is time, must be a duration such as "
-                    f"np.timedelta64(3, 'D'), not {value!r}."
+                    f"'3D' or np.timedelta64(3, 'D'), not {value!r}."
                 )
             value = span[0] / _SECOND
         length = checks.number(name, value, "a number above 0", lambda x: x > 0)
@@ -150,6 +150,16 @@ def _times(values: Any) -> NDArray[Any] | None:
         if np.datetime_data(array.dtype)[0] in "YM"
         else array
     )
+
+
+def _spelt_duration(text: str) -> Any:
+    """Such as "3D" or "6h". A bare number would be nanoseconds, which nobody means."""
+    import pandas as pd
+
+    try:
+        return None if text.strip().isdecimal() else pd.Timedelta(text).to_pytimedelta()
+    except (ValueError, AttributeError):
+        return None
 
 
 def _naive(moment: Any) -> Any:

@@ -138,7 +138,7 @@ def longest(time: Floats | None, axes: coordinates.Axes | None, max_gap: Any) ->
     if (
         time is None
         or axes is None
-        or not (axes.has_times and np.asarray(max_gap).dtype.kind in "mO")
+        or not (axes.has_times and np.asarray(max_gap).dtype.kind in "mOU")
     ):
         return checks.whole("max_gap", max_gap, 0)
     step = timeline.usual_step(time) if len(time) > 1 else 1.0

@@ -1,5 +1,6 @@
-"""MATLAB files of versions 5 to 7.3, as datasets. Vectors named like time, lon and lat are axes."""
+"""MATLAB files of versions 5 to 7.3, as datasets, and results written among their variables."""
 
+import dataclasses
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,17 +12,18 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from gapless.api.fill_result import FillResult
-from gapless.api.labelled import names
 from gapless.api.matrix import Hints
 from gapless.api.smooth import SmoothResult
 from gapless.errors import InputError
-from gapless.files import document, formats, gridded
+from gapless.files import document, formats, gridded, matlab_axes
 from gapless.files.document import Target
+from gapless.files.matlab_axes import Arrays
 from gapless.files.table import Reading
 from gapless.wording import listed
 
 # The format that SciPy writes holds a variable of this many bytes.
 _LARGEST = 2**31
+_HEADER = 128
 
 
 def load(path: Path) -> tuple[dict[str, Any], list[str]]:
@@ -33,9 +35,19 @@ def load(path: Path) -> tuple[dict[str, Any], list[str]]:
             objects = [name for name, value in saved.items() if isinstance(value, opaque)]
         else:
             saved, objects = _load_hdf5(path)
-    return {
-        k: v for k, v in saved.items() if k not in objects and not k.startswith(("__", "#"))
-    }, objects
+    kept = [name for name in saved if name not in objects and not name.startswith(("__", "#"))]
+    return {name: saved[name] for name in kept}, objects
+
+
+def _as_stored(path: Path) -> dict[str, bytes]:
+    """Each variable's bytes, if they suit a new file. Loading and saving would change the types of
+    some, since MATLAB stores whole doubles as integers."""
+    with path.open("rb") as file:
+        if file.read(_HEADER)[-4:] != np.array([0x0100, 0x4D49], np.uint16).tobytes():
+            return {}
+        return {
+            name: own.getvalue()[_HEADER:] for name, own in scipy.io.matlab.varmats_from_mat(file)
+        }
 
 
 def _load_hdf5(path: Path) -> tuple[dict[str, Any], list[str]]:
@@ -54,227 +66,109 @@ def _load_hdf5(path: Path) -> tuple[dict[str, Any], list[str]]:
     return saved, objects
 
 
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and value.size > 1
-
-
-def _squeezed(array: NDArray[Any]) -> NDArray[Any]:
-    return array.ravel() if array.size in array.shape else array
+def _numeric(saved: dict[str, Any]) -> Arrays:
+    """With each vector flat."""
+    return {
+        name: value.ravel() if value.size in value.shape else value
+        for name, value in saved.items()
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and value.size > 1
+    }
 
 
 class MatFile:
-    def __init__(
-        self, paths: Sequence[Path], reading: Reading, given: Hints, records: bool = True
-    ) -> None:
-        """`records` says that one dimension must be known to hold them."""
-        self._paths, (self.saved, objects) = paths, load(paths[0])
-        arrays = {
-            name: _squeezed(value) for name, value in self.saved.items() if _is_numeric(value)
-        }
-        for name in (
-            *reading.columns,
-            *reading.coordinates,
-            *reading.labels,
-            *filter(None, [given.mask]),
-        ):
-            if name not in arrays:
-                raise InputError(
-                    f"{paths[0]} has no array {name!r}, but {listed(list(arrays), 20)}."
-                )
-        self.names = list(reading.columns) or [_choose(paths[0], arrays)]
-        shape = arrays[self.names[0]].shape
-        if odd := [name for name in self.names if arrays[name].shape != shape]:
-            raise InputError(f"{odd[0]!r} must have the shape of {self.names[0]!r}, {shape}.")
-        dims, axes = _axes(
-            arrays,
-            self.names,
-            given,
-            [*reading.coordinates, *reading.labels, *filter(None, [given.mask])],
-        )
-        self._dim = dims[_axis_number(given.dim, len(dims))] if given.dim else None
-        if records and len(dims) > 2 and self._dim is None and "time" not in dims:
-            raise InputError(
-                f"{paths[0]}: say which dimension of {self.names[0]!r} holds the records, "
-                "as in --dim 3, or name a vector of their times with --time."
-            )
-        variables = {name: (dims, arrays[name]) for name in self.names} | axes
-        self.data = xr.Dataset(variables)
-        self._join(paths[1:], reading, given)
-        self.data = gridded.without_codes(
-            self.data,
-            Reading(columns=self.names, missing=reading.missing, trust_values=reading.trust_values),
-            str(paths[0]),
-        )
-        size = " × ".join(map(str, self.data[self.names[0]].shape))
-        self.notes = [f"Read {document.named(paths)}: {listed(self.names)}, {size}."]
+    def __init__(self, paths: Sequence[Path], reading: Reading, given: Hints) -> None:
+        self._paths, self._new, (self._saved, objects) = paths, dict[str, Any](), load(paths[0])
+        self._names = list(reading.columns) or [
+            matlab_axes.choose(_numeric(self._saved), str(paths[0]))
+        ]
+        others = [*reading.coordinates, *reading.labels, *filter(None, [given.mask])]
+        self.data = self._dataset(paths[0], self._saved, others, given)
+        self._dim = next((dim for dim in ("time", "record") if dim in self.data.dims), None)
+        for path in paths[1:]:
+            self._append(path, self._dataset(path, load(path)[0], others, given))
+        reading = dataclasses.replace(reading, columns=self._names)
+        self.data = gridded.without_codes(self.data, reading, str(paths[0]))
+        size = " × ".join(map(str, self.data[self._names[0]].shape))
+        self.notes = [f"Read {document.named(paths)}: {listed(self._names)}, {size}."]
         if objects:
             self.notes.append(f"Not carried over, as only MATLAB reads them: {listed(objects)}.")
 
-    def _join(self, paths: Sequence[Path], reading: Reading, given: Hints) -> None:
-        dims = self.data[self.names[0]].dims
-        dim = self._dim or ("time" if "time" in dims else dims[0])
-        for path in paths:
-            more = MatFile(
-                [path], Reading(columns=self.names, labels=reading.labels, trust_values=True), given
-            ).data
-            try:
-                self.data = xr.concat(
-                    [self.data, more], dim, "minimal", "minimal", "equals", join="exact"
-                )
-            except ValueError:
-                raise InputError(
-                    f"{path} does not continue {self._paths[0]}: their arrays differ."
-                ) from None
-        for name, variable in self.data.variables.items() if paths else ():
-            self.put(str(name), variable.values, str(name))
+    def _dataset(
+        self, path: Path, saved: dict[str, Any], others: list[str], given: Hints
+    ) -> xr.Dataset:
+        arrays = _numeric(saved)
+        if lacking := [name for name in (*self._names, *others) if name not in arrays]:
+            raise InputError(f"{path} has no array {lacking[0]!r}, but {listed(list(arrays), 20)}.")
+        return matlab_axes.dataset(arrays, self._names, others, given.time, given.dim)
+
+    def _append(self, path: Path, more: xr.Dataset) -> None:
+        try:
+            if self._dim is None:
+                raise ValueError
+            self.data = xr.concat(
+                [self.data, more], self._dim, "minimal", "minimal", "equals", join="exact"
+            )
+        except ValueError:
+            raise InputError(f"{path} does not continue the records of {self._paths[0]}.") from None
+        for name, variable in self.data.variables.items():
+            self._put(str(name), variable.values, str(name))
 
     def hints(self, given: Hints) -> Hints:
-        first = self.data[self.names[0]].dims[0]
-        dim = self._dim or ("record" if first == "record" else None)
-        return given._replace(variables=self.names, dim=dim)
+        if self._dim is None and self.data[self._names[0]].ndim > 2:
+            raise InputError(
+                f"{self._paths[0]}: say which dimension of {self._names[0]!r} holds the records, "
+                "as in --dim 3, or name a vector of their times with --time."
+            )
+        return given._replace(variables=self._names, dim=self._dim)
 
     def prepare(self, target: Target, given: Hints, add_rows: bool) -> None:
         gridded.refuse_table_flags(given, add_rows)
 
+    def _put(self, name: str, values: NDArray[Any], like: str) -> None:
+        """A vector stands or lies as the one that it comes from."""
+        if values.ndim == 1:
+            values = values[None] if len(self._saved[like]) == 1 else values[:, None]
+        self._new[name] = values
+
+    def _put_beside(self, name: str, part: str, values: NDArray[Any]) -> None:
+        self._put(gridded.free_name(self._saved, f"{name}_{part}"), values, name)
+
     def write_smooth(self, target: Target, result: SmoothResult, moved: bool) -> None:
         for name in result.bandwidth:
-            for part, found in ("smooth", result.values), ("stderr", result.stderr):
-                self.put(gridded.free_name(self.saved, f"{name}_{part}"), found[name].values, name)
+            self._put_beside(name, "smooth", result.values[name].values)
+            self._put_beside(name, "stderr", result.stderr[name].values)
         for name in next(iter(result.bandwidth.values())) if moved else ():
-            self.put(gridded.free_name(self.saved, f"{name}_at"), result.values[name].values, name)
-        self.write(target)
-
-    def put(self, name: str, values: NDArray[Any], like: str) -> None:
-        """A vector stands or lies as the one that it comes from."""
-        lying = values.ndim == 1 and len(self.saved[like]) == 1
-        self.saved[name] = (
-            values[None] if lying else values[:, None] if values.ndim == 1 else values
-        )
+            self._put_beside(name, "at", result.values[name].values)
+        self._write(target)
 
     def write_fill(self, target: Target, result: FillResult, draws: int) -> None:
-        if result.method == "regem" and len(self.names) == 1:
-            name, mean = self.names[0], result.model.mean
-            self.put("Xerr", result.stderr[name].values, name)
-            self.put("X", result.values[name].values, name)
-            self.saved |= {"M": np.atleast_2d(mean[name].values), "C": result.model.covariance}
+        if published := result.method == "regem" and len(self._names) == 1:
+            name, model = self._names[0], result.model
+            self._put("X", result.values[name].values, name)
+            self._put("Xerr", result.stderr[name].values, name)
+            self._new |= {"M": np.atleast_2d(model.mean[name].values), "C": model.covariance}
         elif not result.summary.filled and len(self._paths) == 1:
             shutil.copyfile(self._paths[0], target.drafts[target.output])
             return
         copies = result.draws(draws, result.seed) if draws else None
-        for name in self.names:
-            values = result.values[name].values
-            status = result.filled[name].values + np.uint8(2) * np.isnan(values)
-            self.put(name, values, name)
-            if result.method != "regem" or len(self.names) > 1:
-                self.put(
-                    gridded.free_name(self.saved, f"{name}_stderr"),
-                    result.stderr[name].values,
-                    name,
-                )
-            self.put(gridded.free_name(self.saved, f"{name}_flags"), status, name)
+        for name in self._names:
+            self._put(name, values := result.values[name].values, name)
+            self._put_beside(
+                name, "flags", result.filled[name].values + np.uint8(2) * np.isnan(values)
+            )
+            if not published:
+                self._put_beside(name, "stderr", result.stderr[name].values)
             if copies is not None:
-                self.saved[gridded.free_name(self.saved, f"{name}_draws")] = np.moveaxis(
-                    copies[name].values, 0, -1
-                )
-        self.write(target)
+                self._put_beside(name, "draws", np.moveaxis(copies[name].values, 0, -1))
+        self._write(target)
 
-    def write(self, target: Target) -> None:
-        if large := [
-            name for name, value in self.saved.items() if getattr(value, "nbytes", 0) >= _LARGEST
-        ]:
-            raise InputError(
-                f"{large[0]!r} exceeds the 2 GiB that a MATLAB file of version 7 holds."
-            )
-        saved = self.saved | {gridded.free_name(self.saved, "gapless"): target.about}
-        scipy.io.savemat(target.drafts[target.output], saved, long_field_names=True)
-
-
-def _choose(path: Path, arrays: dict[str, NDArray[Any]]) -> str:
-    data = [
-        n for n in arrays if not any(names.means(k, n) for k in ("time", "longitude", "latitude"))
-    ]
-    gappy = [name for name in data if np.isnan(arrays[name]).any()]
-    if not data:
-        raise InputError(f"{path} has no array of numbers.")
-    if "X" in gappy or len(gappy) == 1:
-        return "X" if "X" in gappy else gappy[0]
-    if gappy:
-        raise InputError(f"{path} has gaps in {listed(gappy)}. Name those to use with --var.")
-    return max(data, key=lambda name: arrays[name].size)
-
-
-def _axis_number(given: Any, count: int) -> int:
-    if not (str(given).isdecimal() and 1 <= int(given) <= count):
-        raise InputError(f"For a MATLAB file, --dim is a number from 1 to {count}, not {given!r}.")
-    return int(given) - 1
-
-
-def _axes(
-    arrays: dict[str, NDArray[Any]], data: list[str], given: Hints, named: list[str]
-) -> tuple[list[str], dict[str, Any]]:
-    """The data's dimensions, and the arrays that lie along them. They are matched by length."""
-    shape = arrays[data[0]].shape
-    dims = ["record" if k == 0 and len(shape) < 3 else f"axis {k + 1}" for k in range(len(shape))]
-    free, axes = list(range(len(shape))), {}
-
-    def find(kind: str) -> str | None:
-        return next(
-            (
-                n
-                for n in arrays
-                if n not in data and (names.means(kind, n) or (kind, n) == ("time", "t"))
-            ),
-            None,
-        )
-
-    def claim(lengths: tuple[int, ...], among: list[int]) -> list[int] | None:
-        taken: list[int] = []
-        for length in lengths:
-            taken += [k for k in among if shape[k] == length and k not in taken][:1]
-        return taken if len(taken) == len(lengths) else None
-
-    time = (
-        given.time if isinstance(given.time, str) else find("time") if given.time is None else None
-    )
-    among = (
-        [_axis_number(given.dim, len(shape))]
-        if given.dim
-        else free[::-1]
-        if len(shape) > 2
-        else free
-    )
-    if time and (along := claim((arrays[time].size,), among)):
-        dims[along[0]], axes[time] = "time", along
-        free.remove(along[0])
-    if (lon := find("longitude")) and (lat := find("latitude")):
-        lengths = arrays[lon].shape, arrays[lat].shape
-        if (
-            len(lengths[0]) == 1
-            and len(free) > 1
-            and len(shape) > 2
-            and (along := claim(lengths[0] + lengths[1], free))
-        ):
-            axes |= {lon: along[:1], lat: along[1:]}
-        elif lengths[0] == lengths[1] and (
-            along := claim(
-                lengths[0], free if len(shape) > 2 or len(lengths[0]) > 1 else free[::-1]
-            )
-        ):
-            axes |= {lon: along, lat: along}
-        elif len(lengths[0]) == 1 and (along := claim(lengths[0] + lengths[1], free)):
-            axes |= {lon: along[:1], lat: along[1:]}
-        dims = [
-            f"axis {k + 1}" if k in axes.get(lon, []) + axes.get(lat, []) else dim
-            for k, dim in enumerate(dims)
-        ]
-    for name in (name for name in named if name not in axes):
-        if (along := claim(arrays[name].shape, list(range(len(shape))))) is None:
-            raise InputError(
-                f"{name!r} of shape {arrays[name].shape} does not fit the data's, {shape}."
-            )
-        axes[name] = along
-    attrs = {time: {"standard_name": "time"}}
-    return dims, {
-        name: ([dims[k] for k in along], arrays[name], attrs.get(name))
-        for name, along in axes.items()
-    }
+    def _write(self, target: Target) -> None:
+        kept = {name: value for name, value in self._saved.items() if name not in self._new}
+        stored = {name: data for name, data in _as_stored(self._paths[0]).items() if name in kept}
+        new = {name: value for name, value in (kept | self._new).items() if name not in stored}
+        if large := [name for name in new if getattr(new[name], "nbytes", 0) >= _LARGEST]:
+            raise InputError(f"{large[0]!r} exceeds the 2 GiB that gapless can write to .mat.")
+        new[gridded.free_name(self._saved, "gapless")] = target.about
+        with target.drafts[target.output].open("wb") as file:
+            scipy.io.savemat(file, new, long_field_names=True)
+            file.writelines(stored.values())

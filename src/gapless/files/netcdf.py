@@ -18,7 +18,7 @@ _RAW: dict[str, Any] = {
     "decode_timedelta": False,
     "decode_coords": False,
 }
-# The classic format addresses this many bytes.
+# The classic formats may not hold more bytes than this.
 _CLASSIC_LIMIT = 2**31 - 2**20
 _LARGE, _CHUNK = 2**27, 2**24
 _PORTABLE = "dtype", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"
@@ -97,7 +97,7 @@ def _is_whole(path: Path) -> bool:
 def write(path: Path, kind: formats.Format, dataset: xr.Dataset, origin: Origin | None) -> None:
     same = origin is not None and origin.kind == kind
     version = origin.version if origin and same else None
-    if version == "NETCDF3_CLASSIC" and dataset.nbytes > _CLASSIC_LIMIT:
+    if str(version).startswith("NETCDF3") and dataset.nbytes > _CLASSIC_LIMIT:
         version = "NETCDF4"
     groups: dict[Any, Any] = {None: dataset} | (origin.groups if origin else {})
     with warnings.catch_warnings(action="ignore"), _one_by_one(dataset):

@@ -126,22 +126,17 @@ def _table(
 def _coordinates(path: Path, table: Table, x: Sequence[str], reading: Reading) -> tuple[Any, ...]:
     def along(name: str) -> Any:
         if name not in table.all_names:
-            raise InputError(
-                f"{path} has no column {name!r}. Its columns are {listed(table.all_names, 20)}."
-            )
-        j, where = table.all_names.index(name), f"{path}, column {name!r}"
-        found = (
-            pd.Series(tabular.label(table, j, str(path), reading.date_format, True))
-            if name not in table.names or names.means("time", name)
-            else None
-        )
-        if found is not None and found.dtype.kind == "M":
-            return found.to_numpy("datetime64[us]")
-        if found is None or name in table.names:
+            known = listed(table.all_names, 20)
+            raise InputError(f"{path} has no column {name!r}. Its columns are {known}.")
+        if name in table.names and not names.means("time", name):
             return table.column(name)
-        if found.dtype.kind in "iuf":
-            return found.to_numpy(float)
-        return dates.parse(found.astype(str), where, reading.date_format)
+        j = table.all_names.index(name)
+        found = pd.Series(tabular.label(table, j, str(path), reading.date_format, True))
+        if found.dtype.kind == "M":
+            return found.to_numpy("datetime64[us]")
+        if name in table.names or found.dtype.kind in "iuf":
+            return table.column(name) if name in table.names else found.to_numpy(float)
+        return dates.parse(found.astype(str), f"{path}, column {name!r}", reading.date_format)
 
     return tuple(map(along, x)) or (np.arange(len(table.values)),)
 
@@ -158,35 +153,24 @@ def _check_lengths(request: Request, coordinates: Sequence[Any]) -> None:
 
 def _groups(table: Table, coordinates: Sequence[Any], request: Request) -> dict[Any, Any]:
     """The rows of each group, by its name."""
-    keys, x = list(request.by), request.x
-    timed = len(x) == 1 and (coordinates[0].dtype.kind == "M" or names.means("time", x[0]))
-    if timed and not (keys or request.pool or request.at or request.grid):
-        others = [
-            n
-            for n in table.all_names
-            if n not in (*table.names, *x) and table.all_names.count(n) == 1
-        ]
-        labels = [
-            Label(
-                name, pd.Index(tabular.label(table, table.all_names.index(name), "", None, False))
-            )
-            for name in others
-        ]
-        times = pd.Index(coordinates[0])
-        pivot = (
-            None if times.hasnans or long.distinct(times) is not None else long.find(times, labels)
+
+    def label(name: str) -> Label:
+        return Label(
+            name, pd.Index(tabular.label(table, table.all_names.index(name), "", None, False))
         )
-        keys = pivot.keys if pivot else []
+
+    keys, x, times = list(request.by), request.x, pd.Index(coordinates[0])
+    timed = len(x) == 1 and (times.dtype.kind == "M" or names.means("time", x[0]))
+    free = not (keys or request.pool or request.at or request.grid)
+    if timed and free and not times.hasnans and long.distinct(times) is None:
+        others = [name for name in dict.fromkeys(table.all_names) if name not in (*table.names, *x)]
+        keys = pivot.keys if (pivot := long.find(times, list(map(label, others)))) else []
     if not keys:
         return {"all": slice(None)}
-    columns = [
-        pd.Series(tabular.label(table, table.all_names.index(key), "", None, False)) for key in keys
-    ]
-    groups = columns[0].groupby(columns, sort=False, dropna=False).indices
-    return {
-        ", ".join(map(str, name)) if isinstance(name, tuple) else str(name): rows
-        for name, rows in groups.items()
-    }
+    groups = times.to_series().groupby(
+        [label(key).values for key in keys], sort=False, dropna=False
+    )
+    return {", ".join(map(str, np.atleast_1d(name))): rows for name, rows in groups.indices.items()}
 
 
 def _grid_table(axes: dict[str, Any], like: Table) -> Table:
@@ -198,7 +182,7 @@ def _grid_table(axes: dict[str, Any], like: Table) -> Table:
         else pa.array(numbers.rounded(axis, tables.decimals(axis[:, None])[0] + 3))
         for axis in axes.values()
     ]
-    return tables.bare(pa.table(list(map(pa.compute.take, columns, index)), list(axes)), like.style)
+    return tables.bare(pa.table(list(map(pa.Array.take, columns, index)), list(axes)), like.style)
 
 
 def _write_grid(target: Target, axes: dict[str, Any], edits: list[Edit], sphere: bool) -> None:
@@ -230,7 +214,7 @@ def _arrays(
     reading = dataclasses.replace(reading, columns=request.y, coordinates=[*x, *weights])
     source: matlab.MatFile | gridded.Gridded
     if formats.of(sources[0]) == "MATLAB":
-        source = matlab.MatFile(sources, reading, Hints(time=False), records=False)
+        source = matlab.MatFile(sources, reading, Hints(time=False))
     else:
         source = gridded.Gridded(
             sources, reading, lambda cells: room.holds(_BYTES_PER_CELL * cells)

@@ -81,7 +81,11 @@ def label(table: Table, j: int, where: str, form: str | None, dated: bool) -> An
     )
     may_be_date = dated and (form or names.means("time", name) or not first.isdecimal())
     if may_be_date and dates.looks_like_one(first, form):
-        return dates.parse(words.to_pandas(), f"{where}, column {name!r}", form)[codes]
+        try:
+            return dates.parse(words.to_pandas(), f"{where}, column {name!r}", form)[codes]
+        except InputError:
+            if form or not first.isdecimal():  # A count of seconds may begin like a date.
+                raise
     plain = numbers.looks_numeric(first) and not numbers.matches(words, r"^0[0-9]|^[0-9]{16}").any()
     if plain and (numbers.numeric(words) | numbers.gaps(words, ())).all():
         values = numbers.parse(words, table.style.decimal or ".")[codes]

@@ -23,7 +23,8 @@ from gapless.files import document, formats, parquet, tabular
 from gapless.files import table as tables
 from gapless.files.document import Target
 from gapless.files.table import Reading, Table
-from gapless.numerics.arrays import Ints
+from gapless.numerics.arrays import Floats, Ints
+from gapless.wording import listed
 
 _SAMPLE_CELLS = 500_000
 
@@ -38,7 +39,7 @@ class Tall:
     def __init__(
         self, paths: Sequence[Path], reading: Reading, hints: Hints, options: Options
     ) -> None:
-        self._path, self._options = paths[0], options
+        self._paths, self._path, self._options = paths, paths[0], options
         with formats.reading(paths[0], "Parquet"):
             parts = [pyarrow.dataset.dataset(path, format="parquet") for path in paths]
             self._source = pyarrow.dataset.dataset(parts)
@@ -49,21 +50,20 @@ class Tall:
         table = parquet.from_cells(self._taken(chosen), paths[0], reading)
         self._reading = dataclasses.replace(reading, columns=table.names)
         self._hints = hints._replace(variables=table.names)
-        self._decimals, self._sample = tables.decimals(table.values), self._frame(table)
+        self._sample = self._frame(table)
 
     def _batches(self, size: int) -> Iterator[pa.Table]:
-        for fragment in self._source.get_fragments():
-            with (
-                formats.reading(self._path, "Parquet"),
-                pq.ParquetFile(fragment.path, pre_buffer=False, buffer_size=2**20) as file,
-            ):
+        schema = self._source.schema
+        for path in self._paths:
+            with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+                if odd := sorted(set(file.schema_arrow.names) ^ set(schema.names)):
+                    raise InputError(f"Only some of the files have {listed(odd)}.")
                 reader = file.iter_batches(size)
-                while (batch := next(reader, None)) is not None:
-                    yield (
-                        pa.Table.from_batches([batch])
-                        .select(self._source.schema.names)
-                        .cast(self._source.schema)
-                    )
+                while True:
+                    with formats.reading(path, "Parquet"):
+                        if (batch := next(reader, None)) is None:
+                            break
+                    yield pa.table(batch).select(schema.names).cast(schema)
 
     def _taken(self, rows: Ints) -> pa.Table:
         parts, start = [], 0
@@ -104,10 +104,8 @@ class Tall:
         hints = self._hints._replace(time=timed and clock.squeezed(self._chosen))
         fitted = fill.run(self._sample, hints, self._options._replace(max_gap=None))
         context = clock.context if timed or clock.longest is not None else 0
-        size, totals = (
-            max(most // len(self._decimals), 4 * context),
-            np.zeros((4, len(self._decimals))),
-        )
+        width = len(fitted.summary.rows)
+        size, totals = max(most // width, 4 * context), np.zeros((4, width))
         paths = [target.output, *document.companions(target.output, document.fill_parts(0))]
         with contextlib.ExitStack() as stack:
             writers: list[Any] = []
@@ -127,6 +125,9 @@ class Tall:
                     np.nansum(part.stderr**2, 0),
                 ]
                 advance(len(part.values) / self.rows)
+        return self._summary(fitted, totals, timed), fitted
+
+    def _summary(self, fitted: FillResult, totals: Floats, timed: bool) -> Summary:
         rows = [
             row._replace(
                 observed=int(seen),
@@ -149,7 +150,7 @@ class Tall:
             notes=notes,
             validation=fitted.validation,
             never_observed=never,
-        ), fitted
+        )
 
     def _windows(self, size: int, context: int) -> Iterator[tuple[pa.Table, int, slice]]:
         """Each with the number of its first row, and the place of its own rows in it."""
@@ -170,10 +171,7 @@ class Tall:
         for stored, first, own in self._windows(size, context):
             table = parquet.from_cells(stored, self._path, self._reading, first)
             clock = self._clock(frame := self._frame(table), timed)
-            found = batches.filled(fitted, frame, clock)._cells
-            whole = Part(found.at(0.0), found.errors(), found.filled).without(
-                clock.unwanted(np.isnan(found.matrix.X))
-            )
+            whole = batches.part_of(batches.filled(fitted, frame, clock), clock)
             part = whole.cut(own)
             if waiting:
                 before = whole.cut(slice(max(own.start - SHARED, 0), own.start))

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from gapless.api import batches, fill
@@ -83,9 +82,10 @@ def _fill(fitted: FillResult, window: xr.Dataset, clock: Clock) -> dict[Hashable
 def _parts(
     result: Filled, window: xr.Dataset, form: CubeForm, clock: Clock
 ) -> dict[Hashable, Part]:
-    cells, form, parts = result._cells, dataclasses.replace(form, dataset=window), {}
-    whole = Part(cells.at(0.0), cells.errors(), cells.filled).without(
-        clock.unwanted(np.isnan(cells.matrix.X))
+    form, whole, parts = (
+        dataclasses.replace(form, dataset=window),
+        batches.part_of(result, clock),
+        {},
     )
     for block in form.blocks:
         part = Part(*(array[:, block.columns] for array in whole))

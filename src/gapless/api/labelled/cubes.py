@@ -180,24 +180,7 @@ def form_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> CubeForm:
     array = (data.name,) if isinstance(data, xr.DataArray) else None
     if array and not (data.ndim and data.size):
         raise InputError(f"There is no data: its shape is {data.shape}.")
-    names = cf.data_variables(dataset, list(dataset) if array else hints.variables)
-    if hints.variables is None:
-        marks = [
-            *(hints.reject or ()),
-            *(h for h in (hints.mask, hints.time) if isinstance(h, str)),
-        ]
-        names = cf.data_variables(dataset, [name for name in names if name not in marks])
-    named = dataset.variables.get(hints.time) if isinstance(hints.time, str) else None
-    dim = cf.record_dim(
-        dataset,
-        names,
-        named.dims[0] if named is not None and named.dims and hints.dim is None else hints.dim,
-    )
-    if dim is not None:
-        along = [name for name in names if dim in dataset.variables[name].dims]
-        if hints.variables is not None and along != names:
-            raise InputError(f"Each of {listed(names)} must lie along the records' {dim!r}.")
-        names = along
+    names, dim = _measured(dataset, list(dataset) if array else hints.variables, hints)
     dataset, blocks = _decoded(dataset, names, hints), list[Block]()
     for name in names:
         sizes = {d: size for d, size in dataset.variables[name].sizes.items() if d != dim}
@@ -212,6 +195,22 @@ def form_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> CubeForm:
         ordered = dict(sorted(sizes.items(), key=lambda item: item[0] in placed))
         blocks.append(Block(name, ordered, columns, places))
     return CubeForm(dataset, blocks, dim, array, hints)
+
+
+def _measured(dataset: xr.Dataset, chosen: Any, hints: Hints) -> tuple[list[Hashable], Any]:
+    """The variables to fill, and the dimension of their records."""
+    names, dim = cf.data_variables(dataset, chosen), hints.dim
+    if chosen is None:
+        marks = [hint for hint in (hints.mask, hints.time) if isinstance(hint, str)]
+        names = [name for name in names if name not in (*marks, *(hints.reject or ()))] or names
+    if dim is None and isinstance(hints.time, str) and hints.time in dataset.variables:
+        dim = next(iter(dataset.variables[hints.time].dims), None)
+    if (dim := cf.record_dim(dataset, names, dim)) is None:
+        return names, None
+    along = [name for name in names if dim in dataset.variables[name].dims]
+    if chosen is not None and along != names:
+        raise InputError(f"Each of {listed(names)} must lie along the records' {dim!r}.")
+    return along, dim
 
 
 def read(data: xr.DataArray | xr.Dataset, hints: Hints) -> Matrix:
@@ -250,23 +249,20 @@ def as_matrix(form: CubeForm, mask: tuple[Hashable | None, xr.Variable] | None) 
     time, notes = find_time(form)
     if mask and mask[0] is not None:
         notes.append(f"Mask: {mask[0]!r}. Its {int(mask[1].sum()):,} cells of land stay empty.")
-    names = [block.name for block in blocks]
+    names, clock = [block.name for block in blocks], cf.times(dataset, form.dim)
+    quantities = [
+        Quantity(name, str(dataset[name].attrs.get("units", "")), columns, tuple(sizes.values()))
+        for name, sizes, columns, _ in blocks
+    ]
+    declared = any(cf.lonlat(dataset, list(block.sizes)) for block in blocks)
     return Matrix(
         X,
         form,
-        [
-            Quantity(
-                name, str(dataset[name].attrs.get("units", "")), columns, tuple(sizes.values())
-            )
-            for name, sizes, columns, _ in blocks
-        ],
+        quantities,
         time,
         *_places(blocks),
-        in_degrees=form.hints.lonlat is not None
-        or any(cf.lonlat(dataset, list(block.sizes)) for block in blocks),
-        dates=cf.dates(found[1])
-        if form.hints.time is None and (found := cf.times(dataset, form.dim))
-        else None,
+        in_degrees=declared or form.hints.lonlat is not None,
+        dates=cf.dates(clock[1]) if clock and form.hints.time is None else None,
         mask=empty,
         limits=(limits[0], limits[1]),
         passed_through=[name for name in dataset.data_vars if name not in names],

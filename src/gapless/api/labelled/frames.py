@@ -151,34 +151,37 @@ def _form(data: Any, frame: pd.DataFrame, measured: list[int], hints: Hints) -> 
 
 def read(data: Any, hints: Hints) -> Matrix:
     if hints.dim is not None:
-        raise InputError(
-            "dim names a dimension of xarray data. A DataFrame's records are its rows."
-        )
+        raise InputError("dim names a dimension of xarray data. Here the records are the rows.")
     form, time = form_of(data, hints, []), None
-    notes = (
-        [] if form.series else ["No label gives each row its own time, so their order is unused."]
-    )
     if found := columns.find_time(columns.labels(form.frame, form.measured), hints.time):
         if (time := long.distinct(found[1])) is None and (form := pivoted(form, *found)).pivot:
             time = form.pivot.times
-        if time is not None:
-            named = [name for name in found[0] if name is not None]
-            notes = [f"Time: {'column ' + listed(named) if named else 'the index'}."] * bool(
-                found[0]
-            )
-        elif hints.time is not None:
+        if time is None and hints.time is not None:
             raise InputError(
                 f"The time {found[1][found[1].duplicated()][0]} is repeated, and no column of "
                 "stations tells those rows apart."
             )
-    found_matrix = _matrix(form, _series_time(form, time), notes)
-    lonlat, layers = _places(form, hints.lonlat)
-    if form.pivot:
-        size = f"{counted(len(form.pivot.times), 'time')} of {len(form.pivot.names):,} series"
-        notes.append(f"A long table: {size}, named by {listed(form.pivot.keys)}.")
-        if lacking := len(form.pivot.times) * len(form.pivot.names) - len(form.frame):
+    notes = _notes(form, found[0] if found and time is not None else None)
+    wide, (lonlat, layers) = (
+        _matrix(form, _series_time(form, time), notes),
+        _places(form, hints.lonlat),
+    )
+    return dataclasses.replace(wide, lonlat=lonlat, layers=layers)
+
+
+def _notes(form: FrameForm, time_names: list[Any] | None) -> list[str]:
+    notes = []
+    if time_names:
+        named = [name for name in time_names if name is not None]
+        notes.append(f"Time: {'column ' + listed(named) if named else 'the index'}.")
+    elif time_names is None and form.frame.shape[1] > 1:
+        notes.append("No label gives each row its own time, so their order is unused.")
+    if pivot := form.pivot:
+        size = f"{counted(len(pivot.times), 'time')} of {len(pivot.names):,} series"
+        notes.append(f"A long table: {size}, named by {listed(pivot.keys)}.")
+        if lacking := len(pivot.times) * len(pivot.names) - len(form.frame):
             notes.append(f"It has no row for {lacking:,} of their combinations.")
-    return dataclasses.replace(found_matrix, lonlat=lonlat, layers=layers)
+    return notes
 
 
 def _series_time(form: FrameForm, time: Any) -> Any:

@@ -21,6 +21,7 @@ _RUNS_PER_FOLD = 6
 # So many folds are filled side by side, and the next ones see their new values. All at once would
 # be Jacobi's iteration, which is slower and diverges on long gaps in strongly trending data.
 _AT_ONCE = 2
+_HANDFUL = 8
 _LEAST_WEIGHT = 1e-9
 
 
@@ -242,7 +243,8 @@ def _sample_covariance(moments: _Moments, prior: Prior) -> tuple[Floats, Floats]
         return np.zeros(len(sums)), np.eye(len(sums))
     mean = 0 * sums if prior.pooled else sums / count
     S = (squares - np.outer(count * mean, mean)) / (count - (not prior.pooled))
-    S.flat[:: len(S) + 1] += 1e-10
+    # A few records agree on some variable by chance, and the fill would divide by that variance.
+    S.flat[:: len(S) + 1] += 1e-10 + max(_HANDFUL - count, 0) / (4 * count) * (not prior.pooled)
     return mean, S
 
 

@@ -111,72 +111,66 @@ class _Answer(NamedTuple):
     tile: Tile | None = None
 
 
+class _Fitted(NamedTuple):
+    """What is left of one tile's work. Of many tiles, the stages themselves are not."""
+
+    stages: list[Stages] | None
+    starts: list[Start]
+    trials: list[_Answer]
+    real: _Answer | None
+
+
 def fit(problem: Problem, advance: Advance) -> Model:
     """`advance` is told of each further share of the work that is done."""
-    Z, tiles, real = problem.Z, problem.tiles, _asked(problem.Z, problem.rows)
+    tiles, real, pilots = problem.tiles, _asked(problem.Z, problem.rows), _pilots(problem)
     masks, afresh = _trials(problem)
-    short = Z.shape[1] > 1 and len(Z) < _FEW_RECORDS_EACH * Z.shape[1]
-    again = afresh or (short and problem.points is None)
     # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
     turns = min(len(tiles), len(masks), 2)
     rounds = [masks[number % turns :: turns] for number in range(len(tiles))]
     share = 1 / sum(len(own) + 3 for own in rounds)
 
-    def work(
-        number: int, starts: list[Start] | None
-    ) -> tuple[list[Stages] | None, list[Start], list[_Answer]]:
-        tile, answers = tiles[number], []
+    def work(number: int, starts: list[Start] | None = None) -> _Fitted:
+        tile, trials = tiles[number], []
         fitted = problem.fit_tile(tile, starts)
         advance(2 * share)
         for mask in rounds[number]:
-            data = np.where(mask.take(tile.columns, axis=1), np.nan, Z.take(tile.columns, axis=1))
-            tested = [stages.refit(part, data, afresh) for part in fitted] if again else fitted
-            answers.append(
-                _ask(
-                    tile._replace(rim=0),
-                    tested,
-                    data,
-                    mask,
-                    False,
-                    problem.timed,
-                    problem.by_likeness,
-                )
-            )
-            advance(share)
-        if len(tiles) > 1:
-            answers.append(
-                _ask(tile, fitted, Z.take(tile.columns, axis=1), real, False, problem.timed, False)
-            )
+            trials.append(_try(problem, tile, fitted, mask, afresh))
             advance(share)
         if len(tiles) == 1:
-            return fitted, [], answers
-        return None, starts or [part.start for part in fitted], answers
+            return _Fitted(fitted, [], trials, None)
+        answer = _ask_real(problem, tile, fitted, real, False)
+        advance(share)
+        return _Fitted(None, starts or [part.start for part in fitted], trials, answer)
 
     with threads.serial_blas():
-        results = list(threads.imap(lambda number: work(number, None), pilots := _pilots(problem)))
-        starts = [Start.mean(list(view)) for view in zip(*(r[1] for r in results), strict=True)]
-        results += threads.imap(
-            lambda number: work(number, starts), [n for n in range(len(tiles)) if n not in pilots]
-        )
-        trials = slice(None if len(tiles) == 1 else -1)  # Tiles end with the real gaps.
-        tried = _joined([answer for result in results for answer in result[2][trials]])
-        calibrations, hidden = _calibrate(problem, tried)
-        how, kept = calibrations[problem.timed], results[0][0]
-        answers = [result[2][-1] for result in results]
+        results = list(threads.imap(work, pilots))
+        starts = [Start.mean(list(view)) for view in zip(*(r.starts for r in results), strict=True)]
+        others = [number for number in range(len(tiles)) if number not in pilots]
+        results += threads.imap(lambda number: work(number, starts), others)
+        calibrations, hidden = _calibrate(problem, _joined([a for r in results for a in r.trials]))
+        how, kept = calibrations[problem.timed], results[0].stages
+        answers = [result.real for result in results if result.real]
         if kept:  # Now it is known whether similar records are worth looking for.
-            answers = [
-                _ask(
-                    tiles[0],
-                    kept,
-                    Z.take(tiles[0].columns, axis=1),
-                    real,
-                    False,
-                    problem.timed,
-                    _uses_similar(how),
-                )
-            ]
+            answers = [_ask_real(problem, tiles[0], kept, real, _uses_similar(how))]
     estimate = _estimate(problem, how, answers, real, problem.rows)
     return Model(problem, estimate, hidden, calibrations, kept, starts)
+
+
+def _try(problem: Problem, tile: Tile, fitted: list[Stages], mask: Bools, afresh: bool) -> _Answer:
+    """Hide these values, and fill them."""
+    Z, columns = problem.Z, tile.columns
+    data = np.where(mask.take(columns, axis=1), np.nan, Z.take(columns, axis=1))
+    short = Z.shape[1] > 1 and len(Z) < _FEW_RECORDS_EACH * Z.shape[1]
+    if afresh or (short and problem.points is None):
+        fitted = [stages.refit(part, data, afresh) for part in fitted]
+    return _ask(tile._replace(rim=0), fitted, data, mask, False, problem.timed, problem.by_likeness)
+
+
+def _ask_real(
+    problem: Problem, tile: Tile, fitted: list[Stages], real: Bools, by_likeness: bool
+) -> _Answer:
+    data = problem.Z.take(tile.columns, axis=1)
+    return _ask(tile, fitted, data, real, False, problem.timed, by_likeness)
 
 
 def _trials(problem: Problem) -> tuple[list[Bools], bool]:
