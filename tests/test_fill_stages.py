@@ -6,7 +6,8 @@ import scipy.fft
 
 from gapless.methods.fill import covariance, hiding, mixture, similar, space, temporal
 from gapless.methods.fill.covariance import Gaussian
-from gapless.numerics.conditional import condition
+from gapless.numerics.conditional import Gaps
+from gapless.numerics.inverses import inverses
 from gapless.numerics.patterns import group
 
 
@@ -14,11 +15,14 @@ def random_covariance(rng, p):
     return np.cov(rng.normal(size=(p, p)) @ rng.normal(size=(p, 3 * p))) / p + 0.01 * np.eye(p)
 
 
-@pytest.mark.parametrize(("n", "p", "share"), [(60, 7, 0.4), (11, 40, 0.3), (4, 300, 0.7)])
+@pytest.mark.parametrize(
+    ("n", "p", "share"),
+    [(60, 7, 0.4), (11, 40, 0.3), (2, 300, 0.7), (30, 101, 0.55), (9, 70, 0.99)],
+)
 def test_conditional_gaussians(rng, n, p, share):
     C, mean, gaps = random_covariance(rng, p), rng.normal(size=p), rng.random((n, p)) < share
     Z, summed = np.where(gaps, np.nan, rng.normal(size=(n, p))), np.zeros((p, p))
-    x, given = Gaussian(mean, C).complete(Z, group(gaps))
+    x, given = Gaussian(mean, C).complete(Z, Gaps(gaps))
     for i, m in enumerate(gaps):
         B = np.linalg.solve(C[np.ix_(~m, ~m)], C[np.ix_(~m, m)])
         S = C[np.ix_(m, m)] - C[np.ix_(m, ~m)] @ B
@@ -49,7 +53,7 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
 
     w = rng.uniform(0.1, 1, 39 if placed else 6)
     gaussian = Gaussian(np.zeros(p), model(w))
-    x, given = gaussian.complete(Z, group(gaps))
+    x, given = gaussian.complete(Z, Gaps(gaps))
     fits, expected = mixture.likelihood_terms(R, L, gaussian.precision, x, given.summed(p), prior)
     slopes = [
         (log_likelihood(w + step) - log_likelihood(w - step)) / 2e-6
@@ -99,7 +103,7 @@ def test_similar_records_are_kriged(rng):
     gaps[0] = np.arange(p) < 10
     variances = gaps * rng.uniform(0.1, 1, (n, p))
     donors = similar.Donors(values.T.copy(), variances.T.copy(), values @ P, np.arange(n))
-    found = similar.corrections(np.where(gaps, np.nan, values), condition(P, group(gaps)), donors)
+    found = similar.corrections(np.where(gaps, np.nan, values), inverses(P, group(gaps)), donors)
     for i in np.flatnonzero(gaps.any(axis=1))[:4]:
         m = gaps[i]
         squares = ((values[:, None] - values) ** 2 + variances[:, None] + variances)[..., ~m]

@@ -155,11 +155,20 @@ def test_any_thread_can_hold_blas_and_any_can_let_it_go():
         assert counts() == before
 
 
-@pytest.mark.parametrize("noise", [0.1, 1e-7])
+@pytest.mark.parametrize("noise", [0.1, 3e-4, 1e-7])
 def test_records_that_are_mostly_missing(rng, noise):
     factors = rng.normal(size=(170, 8))
     P = np.linalg.inv(factors @ factors.T + noise * np.eye(170))
     P, gaps = (P + P.T) / 2, rng.random((9, 170)) < np.linspace(0.5, 1.05, 9)[:, None]
-    variances = conditional.condition(P, patterns.group(gaps)).variances(170)
-    for found, m in zip(variances, gaps, strict=True):
-        np.testing.assert_allclose(found[m], np.linalg.inv(P[np.ix_(m, m)]).diagonal(), rtol=1e-5)
+    given, T = conditional.condition(P, conditional.Gaps(gaps)), np.zeros((9, 170, 170))
+    assert (given.scant is None) == (noise < 1e-6)
+    for block, m in zip(T, gaps, strict=True):
+        block[np.ix_(m, m)] = np.linalg.inv(P[np.ix_(m, m)])
+    np.testing.assert_allclose(given.variances(170), T.diagonal(0, 1, 2), rtol=1e-4)
+    # Whitened, every direction counts, also those in which the variance is least.
+    root = np.linalg.cholesky(P)
+    np.testing.assert_allclose(root.T @ (given.summed(170) - T.sum(axis=0)) @ root, 0, atol=1e-3)
+    x = rng.normal(size=(9, 170)) @ root.T
+    np.testing.assert_allclose(
+        (given.times(x) - np.einsum("nij,nj->ni", T, x)) @ root, 0, atol=1e-3
+    )

@@ -11,11 +11,11 @@ import numpy as np
 
 from gapless.methods.fill import mixture
 from gapless.methods.fill.mixture import Prior
-from gapless.numerics import threads
+from gapless.numerics import lapack, threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.conditional import Conditional, condition, inverse
+from gapless.numerics.conditional import Conditional, Gaps, condition
+from gapless.numerics.inverses import inverse
 from gapless.numerics.lazy import cached
-from gapless.numerics.patterns import Patterns, group
 
 _RUNS_PER_FOLD = 6
 # So many folds are filled side by side, and the next ones see their new values. All at once would
@@ -48,15 +48,22 @@ class Gaussian:
         root = V * d.clip(_LEAST_WEIGHT**1.5) ** -0.25
         return root @ root.T
 
-    def complete(self, Z: Floats, patterns: Patterns) -> tuple[Floats, Conditional]:
+    def whitening(self, modes: Floats) -> Floats:
+        """The modes, made uncorrelated and of unit variance under this Σ, one after another."""
+        turn = modes.copy()
+        lapack.whiten(modes.T @ self.covariance @ modes, turn)
+        return turn
+
+    def complete(self, Z: Floats, gaps: Gaps) -> tuple[Floats, Conditional]:
         """The records less the mean, with their gaps at the conditional mean."""
-        given, x = condition(self.precision, patterns), np.nan_to_num(Z - self.mean)
+        given = condition(self.precision, gaps, self.covariance)
+        x = np.where(gaps.mask, 0, Z - self.mean)
         return x - given.times(x @ self.precision), given
 
 
 class _Fold(NamedTuple):
     Z: Floats
-    patterns: Patterns
+    gaps: Gaps
     repeats: Floats
 
 
@@ -116,7 +123,7 @@ def fit(
 
 def fit_from(parts: list[Floats], prior: Prior, weights: Floats, rough: Floats) -> Covariance:
     """With known weights. After a fill by other tiles' `stationary` model, one pass will do."""
-    folds = [_Fold(Z, group(np.isnan(Z)), np.ones(len(Z))) for Z in parts]
+    folds = [_Fold(Z, Gaps(np.isnan(Z)), np.ones(len(Z))) for Z in parts]
     moments = _first_moments(
         folds, np.tensordot(rough, mixture.stationary_parts(prior), 1), prior.pooled
     )
@@ -138,7 +145,7 @@ def _first_moments(folds: list[_Fold], covariance: Floats, pooled: bool) -> list
     """
     p = len(covariance)
     first, mean = Gaussian(np.zeros(p), covariance), np.zeros(p)
-    done, P = [first.complete(fold.Z, fold.patterns) for fold in folds], first.precision
+    done, P = [first.complete(fold.Z, fold.gaps) for fold in folds], first.precision
     summed, n = [given.summed(p) for _, given in done], sum(len(fold.Z) for fold in folds)
     if not pooled:  # Generalized least squares, with a tenth of a record's worth of pull to 0.
         information = (n + 0.1) * np.eye(p) - sum(summed) @ P
@@ -158,7 +165,7 @@ def iterate(
     model: Covariance, parts: list[Floats], schedule: Schedule, repeats: list[Floats]
 ) -> Covariance:
     """Go on from a model, with each record counted so many times."""
-    folds = [_Fold(Z, group(np.isnan(Z)), counts) for Z, counts in zip(parts, repeats, strict=True)]
+    folds = [_Fold(Z, Gaps(np.isnan(Z)), counts) for Z, counts in zip(parts, repeats, strict=True)]
     pace, before = np.ones(len(model.weights)), np.zeros(len(model.weights))
     for iteration in range(schedule.learning + schedule.settling):
         learning = iteration < schedule.learning
@@ -194,10 +201,10 @@ def _pass(
     mixed, total = mixture.mix(weights, prior), _add(model.moments[held:])
 
     def step(f: int) -> _Step:
-        Z, patterns, repeats = folds[f]
+        Z, gaps, repeats = folds[f]
         others = total if f < held else total.less(model.moments[f])
         gaussian, R, L, guess = _gaussian(others, model.guesses[f], weights, mixed, prior)
-        x, given = gaussian.complete(Z, patterns)
+        x, given = gaussian.complete(Z, gaps)
         Q, terms = given.summed(p), np.zeros((2, len(weights)))
         if f in judges:
             terms = mixture.likelihood_terms(R, L, gaussian.precision, x, Q, prior)

@@ -6,8 +6,7 @@ from gapless.methods.fill import covariance
 from gapless.methods.fill.covariance import Schedule
 from gapless.methods.fill.stages import Folds, Stages, batches, complete
 from gapless.numerics.arrays import Bools, Floats
-from gapless.numerics.conditional import condition
-from gapless.numerics.patterns import group
+from gapless.numerics.conditional import Gaps, condition
 
 # Along time a gap's variance is known only from the draws, so at least this many are made.
 FEWEST = 16
@@ -52,7 +51,7 @@ def conditional_noise(Z: Floats, folds: Folds, noise: Floats) -> Floats:
     """T (Σ^(−½) ξ)_m, whose covariance is T, for each draw ξ of the white noise."""
     out = np.empty(noise.shape)
     for rows, gaussian in batches(Z, folds):
-        given = condition(gaussian.precision, group(np.isnan(Z[rows])))
+        given = condition(gaussian.precision, Gaps(np.isnan(Z[rows])), gaussian.covariance)
         for white, into in zip(noise, out, strict=True):
             into[rows] = given.times(white[rows] @ gaussian.whitener)
     return out

@@ -14,7 +14,7 @@ import numpy as np
 
 from gapless.numerics import linalg
 from gapless.numerics.arrays import Floats
-from gapless.numerics.conditional import inverse
+from gapless.numerics.inverses import inverse
 
 MODES = 8
 _POWERS = 2, 8, 32

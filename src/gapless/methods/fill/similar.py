@@ -13,7 +13,7 @@ import numpy as np
 
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.conditional import Conditional
+from gapless.numerics.inverses import Inverses
 from gapless.numerics.jit import inline, inner, kernel
 from gapless.numerics.patterns import Patterns, slots_of
 from gapless.numerics.simd import WIDTH, aligned, load, padded, splat, store
@@ -49,7 +49,7 @@ class _Space(NamedTuple):
     point: Floats
 
 
-def corrections(Z: Floats, given: Conditional, donors: Donors) -> Floats:
+def corrections(Z: Floats, given: Inverses, donors: Donors) -> Floats:
     """(kind, n, p), to be added to the conditional mean."""
     patterns, p, count = given.patterns, Z.shape[1], len(donors.numbers)
     out, size = np.zeros((CORRECTIONS, *Z.shape)), min(_NEIGHBOURS, count - 1)

@@ -13,6 +13,8 @@ from gapless.methods.fill.mixture import Prior
 from gapless.methods.fill.views import View
 from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
+from gapless.numerics.conditional import Gaps
+from gapless.numerics.inverses import inverses
 from gapless.numerics.patterns import group
 
 # The covariance is learnt from at most this many records, or 20 for each variable.
@@ -173,7 +175,7 @@ def complete(Z: Floats, folds: Folds) -> Completion:
     def task(number: int) -> None:
         rows, gaussian = pieces[number]
         part = Z[rows]
-        x, given = gaussian.complete(part, group(np.isnan(part)))
+        x, given = gaussian.complete(part, Gaps(np.isnan(part)))
         out.values[rows], out.variances[rows] = x + gaussian.mean, given.variances(Z.shape[1])
         out.surprises[rows] = (x @ gaussian.precision) ** 2 / gaussian.precision.diagonal()
 
@@ -281,7 +283,7 @@ def _from_similar(stages: Stages, Z: Floats, done: Completion, asked: Bools, new
         donors = similar.Donors(
             values.T.copy(), source.variances[chosen].T.copy(), pulls, place[chosen]
         )
-        given = gaussian.complete(Z[rows], group(np.isnan(Z[rows])))[1]
+        given = inverses(gaussian.precision, group(np.isnan(Z[rows])))
         out[:, rows] = similar.corrections(Z[rows], given, donors)
     out[similar.KINDS :] -= done.values * np.any(~np.isnan(Z), axis=1, keepdims=True)
     return out

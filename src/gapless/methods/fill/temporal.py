@@ -16,8 +16,7 @@ import scipy.sparse
 from gapless.methods.fill.covariance import Covariance, Gaussian
 from gapless.numerics import linalg, threads
 from gapless.numerics.arrays import Bools, Floats, Ints
-from gapless.numerics.conditional import Conditional, condition
-from gapless.numerics.patterns import group
+from gapless.numerics.conditional import Conditional, Gaps, condition
 
 _ROUNDS, _RANKS = 4, 40
 # Other tiles' spectra serve as they are for a series this long. For 365 days a round of its own
@@ -59,8 +58,8 @@ class Series:
 
     def __init__(self, gaps: Bools, folds: list[tuple[Ints, Gaussian]], modes: Floats) -> None:
         self.gaps, self.modes, self.rows = gaps, modes, [rows for rows, _ in folds]
-        self.turns = [gaussian.whitener @ modes for _, gaussian in folds]
-        self.patterns = [group(gaps[rows]) for rows in self.rows]
+        self.turns = [gaussian.whitening(modes) for _, gaussian in folds]
+        self.grouped = [Gaps(gaps[rows]) for rows in self.rows]
         self.mean = np.mean([gaussian.mean for _, gaussian in folds], axis=0)
         self.inverse_power = np.ones(gaps.shape)
         self.blocks: list[Conditional] = []
@@ -76,7 +75,7 @@ class Series:
             half = self.turns[f] * root
             block = half @ half.T
             self.diagonal[self.rows[f]] = block.diagonal()
-            return condition(block, self.patterns[f])
+            return condition(block, self.grouped[f])
 
         self.blocks = threads.spread_over(prepare, len(self.rows), 10 * self._seconds)
 
