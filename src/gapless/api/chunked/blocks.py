@@ -105,11 +105,12 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _key(function: Any) -> str:
-
     return f"{getattr(function, 'func', function).__name__.strip('_')}-{uuid.uuid4().hex}"
 
 
 def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    # Once it has freed this much, glibc keeps smaller arrays' pages, which saves a tenth of the time.
+    np.empty(30 * 2**20, np.uint8)
     with threads.alone():
         return function(*arguments)
 

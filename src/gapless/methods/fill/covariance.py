@@ -121,32 +121,30 @@ def fit(
     return iterate(start, parts, schedule, [np.ones(len(Z)) for Z in parts])
 
 
-def fit_from(parts: list[Floats], prior: Prior, weights: Floats, rough: Floats) -> Covariance:
-    """With known weights. After a fill by other tiles' `stationary` model, one pass will do."""
-    folds = [_Fold(Z, Gaps(np.isnan(Z)), np.ones(len(Z))) for Z in parts]
-    moments = _first_moments(
-        folds, np.tensordot(rough, mixture.stationary_parts(prior), 1), prior.pooled
-    )
-    model = _pass(
-        Covariance([], weights, prior, moments, _guesses(parts)), weights, folds, 0, range(0)
-    )[0]
-    mixed, total = mixture.mix(weights, prior), _add(model.moments)
-    gaussians = [
-        _gaussian(total.less(own), guess, weights, mixed, prior)[0]
-        for own, guess in zip(model.moments, model.guesses, strict=True)
-    ]
-    return replace(model, folds=gaussians)
+def fit_from(parts: list[Floats], prior: Prior, weights: Floats, stationary: Floats) -> Covariance:
+    """With known weights, from one fill by other tiles' `stationary` model.
+
+    A further pass of EM moved the error by 1.5 % either way, and took a sixth of a tile's time.
+    """
+    moments = _first_moments(parts, mixture.of_kernels(stationary, prior), prior.pooled)
+    mixed, total = mixture.mix(weights, prior), _add(moments)
+    gaussians, guesses = [], _guesses(parts)[:1]
+    for own in moments:
+        gaussian, _, _, guess = _gaussian(total.less(own), guesses[-1], weights, mixed, prior)
+        gaussians.append(gaussian)
+        guesses.append(guess)
+    return Covariance(gaussians, weights, prior, moments, guesses[1:])
 
 
-def _first_moments(folds: list[_Fold], covariance: Floats, pooled: bool) -> list[_Moments]:
+def _first_moments(parts: list[Floats], covariance: Floats, pooled: bool) -> list[_Moments]:
     """Of the records as a fixed covariance completes them, about the mean that is then likeliest.
 
     A variable that was seen in one season only has the wrong mean, which EM is slow to mend.
     """
     p = len(covariance)
     first, mean = Gaussian(np.zeros(p), covariance), np.zeros(p)
-    done, P = [first.complete(fold.Z, fold.gaps) for fold in folds], first.precision
-    summed, n = [given.summed(p) for _, given in done], sum(len(fold.Z) for fold in folds)
+    done, P = [first.complete(Z, Gaps(np.isnan(Z))) for Z in parts], first.precision
+    summed, n = [given.summed(p) for _, given in done], sum(map(len, parts))
     if not pooled:  # Generalized least squares, with a tenth of a record's worth of pull to 0.
         information = (n + 0.1) * np.eye(p) - sum(summed) @ P
         mean = np.linalg.solve(information, sum(x.sum(axis=0) for x, _ in done))

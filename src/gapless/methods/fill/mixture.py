@@ -100,20 +100,25 @@ def likelihood_terms(R: Floats, L: Floats, P: Floats, x: Floats, Q: Floats, prio
     return np.array(terms).T
 
 
+def of_kernels(weights: Floats, prior: Prior) -> Floats:
+    """The stationary covariance with these weights on I and on each kernel."""
+    assert prior.kernels is not None
+    covariance = np.tensordot(weights[1:], prior.kernels, 1) * np.outer(prior.unit, prior.unit)
+    covariance.flat[:: len(covariance) + 1] += weights[0]
+    return covariance
+
+
 def stationary(target: Floats, prior: Prior) -> Floats | None:
-    """The weights of I and of the kernels alone that are likeliest under this covariance."""
+    """The weights for `of_kernels` that are likeliest under this covariance."""
     if prior.kernels is None:
         return None
-    parts = stationary_parts(prior)
-    weights = np.full(len(parts), 1 / len(parts))
+    count, units = len(prior.kernels) + 1, np.outer(prior.unit, prior.unit)
+    weights = np.full(count, 1 / count)
     for _ in range(_STATIONARY_STEPS):
-        P = inverse(np.tensordot(weights, parts, 1))
-        fits, expected = np.tensordot([P @ target @ P, P], parts, ([1, 2], [1, 2]))
+        P = inverse(of_kernels(weights, prior))
+        fits, expected = (
+            np.append(side.trace(), np.tensordot(prior.kernels, side * units))
+            for side in (P @ target @ P, P)
+        )
         weights = np.maximum(weights * fits / expected, _LEAST_STATIONARY * weights.sum())
     return weights
-
-
-def stationary_parts(prior: Prior) -> Floats:
-    assert prior.kernels is not None
-    scaled = prior.kernels * np.outer(prior.unit, prior.unit)
-    return np.vstack([np.eye(len(prior.unit))[None], scaled])

@@ -30,19 +30,21 @@ def kernels(points: Floats) -> Floats:
     Matérn 3/2 and Gaussian kernels from the neighbours' distance to half the domain, and the middle
     ones again, drawn out from east to west as climate fields often are.
     """
-    zonal = _isotropic(points * [1, 1, _ZONAL])[2:-2]
-    return np.concatenate([_isotropic(points), zonal])
+    stack = np.empty((_SCALES + 2, 2, len(points), len(points)))
+    _isotropic(points, slice(None), stack[:_SCALES])
+    _isotropic(points * [1, 1, _ZONAL], slice(1, -1), stack[_SCALES:])
+    return stack.reshape(-1, *stack.shape[2:])
 
 
-def _isotropic(points: Floats) -> Floats:
+def _isotropic(points: Floats, which: slice, out: Floats) -> None:
     distances = cdist(points, points)
-    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
+    nearest = np.min(distances, axis=1, where=distances > 0, initial=np.inf)
     finest = np.median(nearest) if np.isfinite(nearest).all() else 1.0
-    stack = np.empty((2 * _SCALES, *distances.shape))
-    for k, scale in enumerate(np.geomspace(finest, max(distances.max() / 2, 2 * finest), _SCALES)):
+    scales = np.geomspace(finest, max(distances.max() / 2, 2 * finest), _SCALES)
+    for scale, (matern, gaussian) in zip(scales[which], out, strict=True):
         r = np.minimum(distances * (math.sqrt(3) / scale), 60)  # Subnormal numbers are slow.
-        stack[2 * k], stack[2 * k + 1] = (1 + r) * np.exp(-r), np.exp(np.maximum(r * r / -6, -60))
-    return stack
+        np.multiply(1 + r, np.exp(-r), out=matern)
+        np.exp(np.maximum(r * r / -6, -60), out=gaussian)
 
 
 def tiles(points: Floats, order: Ints, placed: bool) -> list[Tile]:

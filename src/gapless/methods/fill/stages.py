@@ -73,6 +73,7 @@ class Stages:
     model: Covariance
     completion: Completion
     spectra: temporal.Spectra | None
+    stationary: Floats | None  # the weights of the model that it started from, if there was one
 
     @property
     def start(self) -> Start:
@@ -113,12 +114,13 @@ def fit(
     informative, most = np.any(~np.isnan(Z), axis=1), max(_MOST_RECORDS, 20 * p)
     training = [fold[informative[fold]][:: n // most + 1] for fold in rows]
     parts = [Z[fold] for fold in training]
+    stationary = None if start is None else start.stationary
     if start is None:
         model = covariance.fit(parts, prior, schedule)
-    elif start.stationary is None:
+    elif stationary is None:
         model = covariance.fit(parts, prior, _AGAIN._replace(settling=4, easing=2), start.weights)
     else:
-        model = covariance.fit_from(parts, prior, start.weights, start.stationary)
+        model = covariance.fit_from(parts, prior, start.weights, stationary)
     completion, spectra = complete(Z, list(zip(rows, model.folds, strict=True))), None
     if timed:
         spectra = temporal.fit(
@@ -129,7 +131,7 @@ def fit(
             noise,
             None if start is None else start.power,
         )
-    return Stages(view, Z, rows, training, model, completion, spectra)
+    return Stages(view, Z, rows, training, model, completion, spectra, stationary)
 
 
 def _plan(n: int, p: int, prior: Prior) -> tuple[int, Schedule]:
@@ -146,7 +148,9 @@ def refit(stages: Stages, data: Floats, afresh: bool) -> Stages:
     """With more gaps. `afresh`, only the weights and the spectra are remembered."""
     Z, old = stages.view.forward(data), stages.model
     parts = [Z[fold] for fold in stages.training]
-    if afresh:
+    if afresh and stages.stationary is not None:
+        model = covariance.fit_from(parts, old.prior, old.weights, stages.stationary)
+    elif afresh:
         model = covariance.fit(parts, old.prior, _AGAIN, old.weights)
     else:
         model = covariance.iterate(old, parts, _ONWARD, [np.ones(len(part)) for part in parts])

@@ -35,6 +35,8 @@ class Spectra:
 
     def at_length(self, n: int) -> "Spectra":
         """For a series of another length: the mean power in each of its bands."""
+        if n == len(self.power):
+            return self
         edges = np.linspace(0, len(self.power), n + 1)
         sums = np.vstack([0 * self.power[0], np.cumsum(self.power, axis=0)])
         bands = np.diff([np.interp(edges, np.arange(len(sums)), mode) for mode in sums.T])
@@ -107,7 +109,7 @@ class Series:
         return self.backward(white * np.sqrt(self.inverse_power))
 
     def solve(self, x: Floats, residual: Floats, tolerance: float = _TOLERANCE) -> Floats:
-        """x plus A_mm⁻¹ times the residual's entries in the gaps."""
+        """x plus A_mm⁻¹ times the residual's entries in the gaps. The residual is kept up to date."""
         x, direction, before = x.copy(), np.zeros(x.shape), math.inf
         enough = tolerance**2 * np.count_nonzero(self.gaps)
         for _ in range(_MOST_STEPS):
@@ -136,25 +138,24 @@ def fit(
     start: Floats | None,
 ) -> Spectra:
     """Stochastic EM: draw the gaps, and smooth the periodogram. `start` is others' `by_rank`."""
-    series = Series(
-        gaps,
-        list(zip(rows, model.folds, strict=True)),
-        linalg.eigenpairs(model.overall.covariance)[1],
-    )
+    modes, (n, p) = linalg.eigenpairs(model.overall.covariance)[1], gaps.shape
+    if start is not None:
+        shared = Spectra(modes, _interpolated(start, np.linspace(0, 1, _RANKS), _ranks(p)))
+        if n >= _SHARED_FROM:
+            return shared.at_length(n)
+    series = Series(gaps, list(zip(rows, model.folds, strict=True)), modes)
     x = completed - series.mean
-    rounds = _ROUNDS if start is None else int(len(x) < _SHARED_FROM)
     if start is None:
-        power = _smoothed(series.forward(_carried(x, gaps)) ** 2)
+        power, rounds = _smoothed(series.forward(_carried(x, gaps)) ** 2), _ROUNDS
     else:
-        power = _interpolated(start, np.linspace(0, 1, _RANKS), _ranks(x.shape[1]))
-        power = Spectra(series.modes, power).at_length(len(x)).power
+        power, rounds = shared.at_length(n).power, 1
     for turn in range(rounds if gaps.any() else 0):
         series.use(power)
         x = series.solve(
             x, series.push(np.roll(noise, 7 * turn, axis=0)) - series.times(x), _ROUGH_TOLERANCE
         )
         power = _smoothed(series.forward(x) ** 2)
-    return Spectra(series.modes, power)
+    return Spectra(modes, power)
 
 
 def _carried(x: Floats, gaps: Bools) -> Floats:
@@ -169,8 +170,8 @@ def _carried(x: Floats, gaps: Bools) -> Floats:
 def conditional_mean(series: Series, completed: Floats) -> tuple[Floats, Floats]:
     """The completed series, and each cell's distance from what all the others predict, squared."""
     x = _carried(completed - series.mean, series.gaps)
-    x = series.solve(x, -series.times(x))
-    return x + series.mean, series.times(x) ** 2 / series.diagonal
+    residual = -series.times(x)
+    return series.solve(x, residual) + series.mean, residual**2 / series.diagonal
 
 
 def _smoothed(periodogram: Floats) -> Floats:
