@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 import gapless
 from gapless.api import fill as api
@@ -155,6 +156,22 @@ def test_many_variables_go_in_tiles(rng, placed):
     assert rms((result.values - truth)[result.filled]) < 0.2
     assert np.isfinite(result.draws(1)[0][known]).all()
     assert rms((result.model.fill(X[:2]).values - truth[:2])[result.filled[:2]]) < 0.2
+
+
+def test_intervals_hold_under_clouds_on_a_few_days_that_are_alike(rng):
+    lonlat = np.dstack(np.meshgrid(np.arange(20) / 10, np.arange(16) / 10))
+    held = []
+    for _ in range(3):
+        truth, weather = (
+            gaussian_filter(rng.normal(size=(12, 16, 20)), (days, 3, 3), mode="wrap")
+            for days in (2, 0)
+        )
+        truth = truth / truth.std() + 0.05 * rng.normal(size=truth.shape)
+        clouds = weather > np.quantile(weather, 0.7)
+        result = gapless.fill(np.where(clouds, np.nan, truth), lonlat=lonlat, time=np.arange(12))
+        lower, upper = result.interval(0.9)
+        held.append(((lower <= truth) & (truth <= upper))[clouds].mean())
+    assert 0.86 < np.mean(held) < 0.95
 
 
 def test_lost_records_and_skipped_steps(rng):

@@ -32,7 +32,7 @@ from gapless.methods.fill.space import Tile
 from gapless.numerics.arrays import Floats, Ints
 
 _FEWEST_TILES, _MOST_TILES = 16, 100
-_TILE_COLUMNS = 200
+_TILE_COLUMNS = 170
 
 
 @dataclass(frozen=True, eq=False)

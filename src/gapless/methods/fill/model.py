@@ -186,7 +186,8 @@ def _trials(problem: Problem) -> tuple[list[Bools], bool]:
     # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other
     # folds, and with few records a value finds its way back through their fills.
     lasting = problem.timed and p > 1 and hiding.persist(gaps[usable])
-    afresh = not problem.pooled and (lasting or (problem.points is not None and p > n))
+    wide = problem.points is not None and p > n
+    afresh = (lasting or wide) and (problem.timed or not problem.pooled)
     return masks[: _MOST_REFITS if afresh and p > _FEW_VARIABLES else None], afresh
 
 

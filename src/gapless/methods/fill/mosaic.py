@@ -11,7 +11,8 @@ from gapless.numerics.arrays import Ints
 
 CORE = 8
 # Around its core a tile takes every pixel, then ever sparser ones: (stride, reach) in pixels.
-_RINGS = [(1, 2), (2, 3), (4, 6), (8, 18), (16, 40), (64, 96)]
+# That is about 170 pixels. With 225 the error fell by about 1 %, and the time rose by two thirds.
+_RINGS = [(1, 1), (2, 3), (4, 6), (8, 13), (16, 29), (32, 64)]
 # Strides from this one up are the coarse level, which all blocks share.
 COARSE = 16
 
@@ -63,7 +64,7 @@ def outlines(axes: tuple[Axis, Axis], rows: slice, columns: slice, spare: int) -
     for y, x in itertools.product(*cores):
         rings = [
             np.add.outer(down.near(*y, *ring) * across.length, across.near(*x, *ring)).ravel()
-            for ring in [(1, 0), (1, 1), *_RINGS]
+            for ring in [(1, 0), *_RINGS]
         ]
         pixels = np.concatenate(rings)
         first = np.sort(np.unique(pixels, return_index=True)[1])
