@@ -109,7 +109,7 @@ def _key(function: Any) -> str:
 
 
 def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    # Once it has freed this much, glibc keeps smaller arrays' pages, which saves a tenth of the time.
+    # Once it has freed this much, glibc keeps the pages of smaller arrays, which is 5 % quicker.
     np.empty(30 * 2**20, np.uint8)
     with threads.alone():
         return function(*arguments)

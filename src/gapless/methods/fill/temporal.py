@@ -109,7 +109,7 @@ class Series:
         return self.backward(white * np.sqrt(self.inverse_power))
 
     def solve(self, x: Floats, residual: Floats, tolerance: float = _TOLERANCE) -> Floats:
-        """x plus A_mm⁻¹ times the residual's entries in the gaps. The residual is kept up to date."""
+        """x plus A_mm⁻¹ times the residual's entries in the gaps. It updates the residual."""
         x, direction, before = x.copy(), np.zeros(x.shape), math.inf
         enough = tolerance**2 * np.count_nonzero(self.gaps)
         for _ in range(_MOST_STEPS):
