@@ -1,6 +1,7 @@
 """Whole-process behaviour, each case in a new interpreter."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ x = rng.random((40, 2))
 results = [
     gapless.regem(X, maxit=2, stagtol=0, regress="iridge").X,
     gapless.regem(X, maxit=1, stagtol=0, regress="ttls").X,
+    gapless.fill(X[:16, :3], time=np.arange(16)).draws(2),
     gapless.smooth(X, bandwidth=2).values,
     gapless.smooth(x[:, 0] ** 2, x, bandwidth=0.2).stderr,
     gapless.ksrmv(np.arange(70.0), rng.random(70), 1, [0.5, 74.5, 200]).f,
@@ -58,6 +60,20 @@ def test_the_same_results_with_the_jit_off(tmp_path):
     with np.load(tmp_path / "off.npz") as off:
         for compiled, plain in zip(here["results"], off.values(), strict=True):
             np.testing.assert_allclose(plain, compiled, atol=1e-7)
+
+
+def test_works_where_no_cache_can_be_written(tmp_path):
+    """Files stand where the folders would go, which stops root too."""
+    package = tmp_path / "gapless"
+    shutil.copytree(Path(gapless.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    for module in package.rglob("__init__.py"):
+        (module.parent / "__pycache__").touch()
+    before, nowhere = set(tmp_path.rglob("*")), str(package / "__pycache__" / "home")
+    job = "gapless.ksrmv([0, 1, 2], [1, 2, 4], 1).f.round(9).tolist()"
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], nowhere)
+    code = f"import gapless; print(gapless.__path__[0], {job})"
+    assert python(code, PYTHONPATH=str(tmp_path), **places) == f"{package} {eval(job)}\n"
+    assert set(tmp_path.rglob("*")) == before
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")

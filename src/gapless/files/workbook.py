@@ -94,11 +94,14 @@ def _opened(path: Path) -> Any:
     import openpyxl
 
     with formats.reading(path, "Excel"):
-        book, results = (openpyxl.load_workbook(path, data_only=flag) for flag in (False, True))
-    for page in book.worksheets:
-        for cell in (cell for row in page.iter_rows() for cell in row if cell.data_type == "f"):
-            if (result := results[page.title][cell.coordinate]).value is not None:
-                cell.value, cell.data_type = result.value, result.data_type
+        book = openpyxl.load_workbook(path)
+        formulas = [
+            c for page in book.worksheets for row in page for c in row if c.data_type == "f"
+        ]
+        results = openpyxl.load_workbook(path, data_only=True) if formulas else book
+    for cell in formulas:
+        if (result := results[cell.parent.title][cell.coordinate]).value is not None:
+            cell.value, cell.data_type = result.value, result.data_type
     return book
 
 

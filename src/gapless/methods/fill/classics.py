@@ -9,7 +9,7 @@ import numpy as np
 from gapless.methods.fill import calibration, draws, hiding, stages
 from gapless.methods.fill.calibration import Estimate, Hidden
 from gapless.methods.fill.covariance import Gaussian
-from gapless.methods.kernel import smoother
+from gapless.methods.kernel import smoother, sphere
 from gapless.methods.kernel.local import Request
 from gapless.methods.regem import em
 from gapless.numerics.arrays import Floats
@@ -41,9 +41,9 @@ class Classic:
     @functools.cached_property
     def hidden(self) -> Hidden | None:
         gaps, rng, parts = np.isnan(self.X), np.random.default_rng(self.seed), []
-        for mask in hiding.rounds(
-            gaps, np.ones(len(gaps), bool), self.time is not None, self.lonlat, rng
-        )[:_ROUNDS]:
+        points = None if self.lonlat is None else sphere.directions(*self.lonlat.T).T
+        masks = hiding.rounds(gaps, np.ones(len(gaps), bool), self.time is not None, points, rng)
+        for mask in masks[:_ROUNDS]:
             mask &= (~gaps & ~mask).any(axis=0 if len(gaps) > 1 else None)
             values, errors = self.complete(np.where(mask, np.nan, self.X), self.time)
             mask &= ~np.isnan(values)

@@ -24,7 +24,7 @@ _THINNED = 0.4
 def rounds(
     gaps: Bools, usable: Bools, timed: bool, points: Floats | None, rng: np.random.Generator
 ) -> list[Bools]:
-    """Each round's hidden cells. Only the `usable` records take part."""
+    """Each round's hidden cells. Only the `usable` records take part. Points are unit vectors."""
     own, masks, hidden = gaps[usable], [], 0
     known, counts = np.count_nonzero(~own), own.sum(axis=1)
     binomial = counts.mean() * (1 - own.mean())
@@ -70,9 +70,13 @@ def _moved(
         return (
             np.roll(gaps, 1 + int(share * (n - 1)), axis=0) if timed else gaps[rng.permutation(n)]
         )
-    # An image's gaps move in space, wrapping around its bounding box.
-    low, span = points.min(axis=0), np.ptp(points, axis=0) + 1e-12
-    shifted = np.vstack([points, low + (points - low + span * rng.random(len(span))) % span])
+    # An image's gaps move in space, wrapping around its box of longitudes and latitudes.
+    east = points[:, :2] @ [1, 1j]
+    chart = np.column_stack(
+        [np.angle(east * east.sum().conj()), np.arctan2(points[:, 2], abs(east))]
+    )
+    low, span = chart.min(axis=0), np.ptp(chart, axis=0) + 1e-12
+    shifted = np.vstack([chart, low + (chart - low + span * rng.random(2)) % span])
     return gaps[:, space.neighbours(shifted, p + np.arange(p), np.arange(p), 1)[0][:, 0]]
 
 

@@ -30,6 +30,8 @@ _SCANNED, _REFINED = 4000, 200_000
 _CANDIDATE_SECONDS = 0.05
 # Samples at one place are left out together, if that leaves this many places.
 _FEWEST_PLACES = 30
+# Of columns with different gaps, such as images, no more take part.
+_MOST_GROUPS = 100
 _TOLERANCE = 1e-2
 
 # Takes log₂ of the bandwidths to the score, and to the mean of L.
@@ -38,7 +40,7 @@ Score = Callable[[Floats], tuple[float, float]]
 
 def choose(groups: Sequence[Data], degree: int) -> Floats:
     """In the engine's axes. The groups are columns of y with different gaps, and share it."""
-    subjects = [_subject(group) for group in groups]
+    subjects = [_subject(group) for group in groups[:: len(groups) // _MOST_GROUPS + 1]]
     first = max(subjects, key=lambda subject: subject.data.samples.count)
     axes = np.array(first.data.geometry.axes)
     together = np.unique(axes)[:, None] == axes  # The sphere's three axes have one bandwidth.

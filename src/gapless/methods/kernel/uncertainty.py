@@ -24,6 +24,8 @@ _LEAST_WIDENING = 1.5
 # A query that needs a wider kernel lies up to three of its bandwidths from the nearest samples. In
 # holes cut out of random fields, 90 % intervals then held 85 to 88 %; with 1 here, 56 to 79 %.
 _HOLE_WIDENING = 3.0
+# The tolerance of those averages and wide fits, whose own noise is far greater.
+_ROUGH = 1e-2
 
 
 def standard_errors(data: Data, request: Request, queries: Queries) -> Floats:
@@ -37,7 +39,8 @@ def standard_errors(data: Data, request: Request, queries: Queries) -> Floats:
     errors = np.sqrt(variance * np.maximum(factor, 1e-300))  # The variance may be infinite.
     errors[:, holes] = np.where(share > 0, errors[:, holes], 0) * share
     for level in wider_levels(data, request, queries, holes, 1 - share):
-        wider = request._replace(h=data.geometry.capped(level.h * _HOLE_WIDENING))
+        widths = data.geometry.capped(level.h * _HOLE_WIDENING)
+        wider = request._replace(h=widths, tolerance=_ROUGH)
         at_samples = data.fit(wider, data.places)
         variance = _residual_variance(
             data, wider, correlation.Correlation(), at_samples, level.queries
@@ -96,5 +99,5 @@ def _residual_variance(
     short = _DEGREES_OF_FREEDOM * squares * noise.inflation(h) / free.mean()
     widths = data.geometry.capped(h * max(short ** (1 / dimensions), _LEAST_WIDENING))
     return estimate(
-        Data(residuals, data.geometry, data.extent), Request(widths, 0, 1e-6), queries
+        Data(residuals, data.geometry, data.extent), Request(widths, 0, _ROUGH), queries
     ).clip(0)
