@@ -38,7 +38,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
     gc.set_threshold(
         100_000
-    )  # Collecting took 30 % of a workbook's time, and 10 % of the imports'.
+    )  # Collecting garbage took 30 % of a workbook's time.
     try:
         sys.exit(cli.main(prog_name="gapless", standalone_mode=False))
     except click.ClickException as error:
