@@ -235,7 +235,7 @@ def test_an_image_keeps_its_shape_and_its_mask(rng):
 def test_max_gap_leaves_long_gaps_whole(rng):
     series, hours = np.sin(np.arange(100) / 5), np.arange(100).astype("M8[h]")
     series[:3] = series[10:12] = series[20:23] = series[98:] = series[49] = np.nan
-    hours[50:] += 2  # The gap at 49 is now three steps long.
+    hours[50:] += np.timedelta64(2, "h")  # The gap at 49 is now three steps long.
     for most in (2, np.timedelta64(2, "h"), pd.Timedelta("150min"), "2h"):
         assert np.flatnonzero(gapless.fill(series, time=hours, max_gap=most).filled).tolist() == [
             10,

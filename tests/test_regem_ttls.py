@@ -81,4 +81,4 @@ def test_collinear_columns(rng, options):
     assert np.isfinite(result.X).all()
     assert (result.X[:, 5] == 5).all()
     if options != {"regpar": 6}:
-        assert abs(result.X - truth).max() < 1.0
+        assert abs(result.X - truth).max() < (1e-6 if options else 1.0)

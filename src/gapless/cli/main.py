@@ -36,9 +36,7 @@ def cli() -> None:
 def main() -> NoReturn:
     """Exits with 0, 1 for bad input, 2 for bad usage, 70 for a fault or 130 if interrupted."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
-    gc.set_threshold(
-        100_000
-    )  # Collecting garbage took 30 % of a workbook's time.
+    gc.set_threshold(100_000)  # Collecting garbage took 30 % of a workbook's time.
     try:
         sys.exit(cli.main(prog_name="gapless", standalone_mode=False))
     except click.ClickException as error:

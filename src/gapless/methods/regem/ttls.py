@@ -51,7 +51,8 @@ def estimate(
         held = before.q if keep and before else None
         q, errors = validation.choose(sample, settings, residual, most, held, advance)
         advance = lambda done: None  # noqa: E731 - Validation was nearly all of the work.
-    elif keep and before:
+    # A truncation that has come to explain all the variance is beyond what a criterion can pick.
+    elif before and (keep or before.q.max() >= len(d)):
         q = np.minimum(before.q, most)
     else:
         q = criteria.choose(settings.criterion, d, sample.Z.shape, listed, most)
