@@ -61,6 +61,18 @@ def test_onto_a_grid(frame):
 
 
 @pytest.mark.parametrize(
+    ("west", "cut", "ends"), [(170, 180, (170, 190)), (-10, 360, (-10, 10)), (20, 180, (20, 40))]
+)
+def test_a_grid_spans_its_region_however_longitudes_are_numbered(west, cut, ends):
+    lon = (west + np.arange(21.0) - cut) % 360 + cut - 360
+    pd.DataFrame({"lon": lon, "lat": lon % 3, "height": np.arange(21.0)}).to_csv("in.csv")
+    smooth("--y height --x lon lat --sphere --grid 5 --bandwidth 2")
+    out = pd.read_csv("out.csv")
+    assert (out.lon.min(), out.lon.max()) == ends
+    np.testing.assert_allclose(out.height_smooth, out.lon - ends[0], atol=0.1)
+
+
+@pytest.mark.parametrize(
     "form", ["%Y-%m-%d", "%Y/%m/%d %H:%M:%S", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"]
 )
 def test_dates(frame, form):

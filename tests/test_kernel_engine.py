@@ -59,7 +59,9 @@ def preferring_lattices():
 
 
 def assert_within(tol, ours, exact, y):
-    assert np.max(abs(ours - exact)) <= tol * np.nanstd(y)
+    """A parabola that is carried far out magnifies rounding, in the brute-force sum too."""
+    rounding = 1e-7 * abs(exact - np.nanmean(y)) + 1e-14 * abs(exact)
+    assert (abs(ours - exact) <= tol * np.nanstd(y) + rounding).all()
 
 
 @settings(max_examples=120)
@@ -112,9 +114,7 @@ def test_direct(rng, cloud, d, degree, h):
     )
     y, z = values_for(rng, x), queries_for(rng, x, h.clip(0, 1))[::3]
     ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree).values
-    np.testing.assert_allclose(
-        ours, plain_kernel.smooth(y, x, z, h, degree=degree), 1e-14, 1e-6 * y.std()
-    )
+    assert_within(1e-6, ours, plain_kernel.smooth(y, x, z, h, degree=degree), y)
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)

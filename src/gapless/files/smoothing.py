@@ -19,6 +19,7 @@ from gapless.files import dates, formats, numbers, tabular
 from gapless.files import table as tables
 from gapless.files.document import Room, Target
 from gapless.files.table import Edit, Reading, Table
+from gapless.numerics.arrays import Floats
 from gapless.wording import counted, listed
 
 # About what smoothing a grid takes on the sphere, with its standard errors.
@@ -56,6 +57,8 @@ class Request(NamedTuple):
     def axes(self, coordinates: Sequence[Any]) -> list[Any]:
         """Of the grid over these coordinates."""
         ends = [(np.fmin.reduce(axis, None), np.fmax.reduce(axis, None)) for axis in coordinates]
+        if self.sphere:
+            ends[0] = _arc(coordinates[0])
         steps = (np.linspace(0, 1, count) for count in list(self.grid) * len(coordinates))
         return [low + (high - low) * step for (low, high), step in zip(ends, steps, strict=False)]
 
@@ -64,6 +67,15 @@ class Request(NamedTuple):
         assert self.at is not None
         table = tabular.read(self.at, Reading(date_format=reading.date_format, coordinates=self.x))
         return table, _coordinates(self.at, table, self.x, reading)
+
+
+def _arc(lon: Floats) -> tuple[float, float]:
+    """The ends of these longitudes. A region that their numbering cuts in two is joined."""
+    known = np.unique(lon[~np.isnan(lon)])
+    steps = np.diff(known, prepend=known[-1] - 360)
+    if steps[k := steps.argmax()] < steps[0] + 90:
+        return known[0], known[-1]
+    return (known[k] - 360, known[k - 1]) if known[k] > 180 else (known[k], known[k - 1] + 360)
 
 
 def run(

@@ -98,10 +98,13 @@ def label(table: Table, j: int, where: str, form: str | None, dated: bool) -> An
 
 
 def frame(table: Table, where: str, form: str | None, time: Any) -> pd.DataFrame:
-    """Names that repeat are told apart by their places. Dates are read only for the time."""
+    """Names that repeat or lack are told apart by their places. Dates are read only for the time."""
     known, columns = table.all_names, {}
     twice = pd.Index(known).duplicated()
-    unique = [f"{name} ({j + 1})" if twice[j] else name for j, name in enumerate(known)]
+    unique = [
+        f"{name or 'unnamed'} ({j + 1})" if twice[j] or not name else name
+        for j, name in enumerate(known)
+    ]
     for j in np.setdiff1d(np.arange(len(known)), table.columns).tolist():
         columns[j] = label(table, j, where, form, time is None or time == known[j])
         if time is None and columns[j].dtype.kind == "M":
