@@ -174,6 +174,17 @@ def test_intervals_hold_under_clouds_on_a_few_days_that_are_alike(rng):
     assert 0.86 < np.mean(held) < 0.95
 
 
+def test_intervals_hold_beyond_the_end_of_series_that_wander(rng):
+    held = []
+    for _ in range(12):
+        truth = rng.normal(size=(120, 6)).cumsum(axis=0)
+        X = truth.copy()
+        X[90:, ::2] = np.nan
+        lower, upper = gapless.fill(X, time=np.arange(120)).interval(0.9)
+        held.append(((lower <= truth) & (truth <= upper))[np.isnan(X)].mean())
+    assert 0.83 < np.mean(held) < 0.97
+
+
 def test_lost_records_and_skipped_steps(rng):
     truth, _ = moving_field(rng, 300, 5, memory=0.98, noise=0.02)
     X, days = truth.copy(), np.datetime64("2020-01-01") + np.arange(300)

@@ -29,7 +29,7 @@ _SIDES = 128, 96, 64, 48, 32, 16
 
 def _size(text: str) -> int:
     if not (match := re.fullmatch(r"(?i)(\d+\.?\d*) ?([MGT])(i?)B?", text)):
-        raise ValueError(f"{text!r} is no size such as 3GB or 800MiB.")
+        raise click.BadParameter(f"{text!r} is no size such as 3GB or 800MiB.")
     base = 1024 if match[3] else 1000
     return int(float(match[1]) * base ** ("MGT".index(match[2].upper()) + 2))
 

@@ -98,7 +98,7 @@ def label(table: Table, j: int, where: str, form: str | None, dated: bool) -> An
 
 
 def frame(table: Table, where: str, form: str | None, time: Any) -> pd.DataFrame:
-    """Names that repeat or lack are told apart by their places. Dates are read only for the time."""
+    """Empty or repeated names are told apart by their places. Only the time is read as dates."""
     known, columns = table.all_names, {}
     twice = pd.Index(known).duplicated()
     unique = [

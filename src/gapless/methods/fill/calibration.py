@@ -39,7 +39,7 @@ class Calibration:
         return values
 
     def standard_error(self, opinions: Opinions, columns: Ints) -> Floats:
-        logs = _base(opinions) + self.offsets[columns]
+        logs = _base(opinions) + self.offsets[columns] + opinions.clues.get("time drift", 0.0)
         for name, factor in self.factors.items():
             logs += factor * opinions.clues[name].clip(*self.ranges[name])
         return np.exp(logs)

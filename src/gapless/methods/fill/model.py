@@ -163,7 +163,10 @@ def _try(problem: Problem, tile: Tile, fitted: list[Stages], mask: Bools, afresh
     short = Z.shape[1] > 1 and len(Z) < _FEW_RECORDS_EACH * Z.shape[1]
     if afresh or (short and problem.points is None):
         fitted = [stages.refit(part, data, afresh) for part in fitted]
-    return _ask(tile._replace(rim=0), fitted, data, mask, False, problem.timed, problem.by_likeness)
+    core = tile._replace(rim=0)
+    answer = _ask(core, fitted, data, mask, False, problem.timed, problem.by_likeness)
+    answer.opinions.clues.pop("time drift", None)  # It stands for what these values cannot show.
+    return answer
 
 
 def _ask_real(

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from gapless.methods.fill import covariance, mixture, similar, temporal
+from gapless.methods.fill import clues, covariance, mixture, similar, temporal
 from gapless.methods.fill.covariance import Covariance, Gaussian, Schedule
 from gapless.methods.fill.mixture import Prior
 from gapless.methods.fill.views import View
@@ -191,88 +190,52 @@ def opinions(
     all_stages: list[Stages], data: Floats, asked: Bools, new: bool, timed: bool, by_likeness: bool
 ) -> Opinions:
     """About the `asked` gaps of the standardized data: `new` records, or the fitted ones."""
-    gaps, estimates, clues = np.isnan(data), {}, {}
+    gaps, estimates, found = np.isnan(data), {}, {}
     for number, stages in enumerate(all_stages):
-        Z, view = stages.view.forward(data), stages.view
+        Z, view, last = stages.view.forward(data), stages.view, stages is all_stages[-1]
         unchanged = not new and np.array_equal(gaps, np.isnan(stages.Z))
         done = stages.completion if unchanged else complete(Z, stages.folds(len(Z), new))
         values, slope = view.back(done.values, done.variances)
         estimates[f"variables {number}"] = values[asked]
-        clues[f"spread {number}"] = np.log(done.variances[asked] * slope[asked] ** 2) / 2
+        found[f"spread {number}"] = np.log(done.variances[asked] * slope[asked] ** 2) / 2
         if number == 0 and by_likeness:
             for kind, change in enumerate(_from_similar(stages, Z, done, asked, new)):
                 # Beyond its ends a series may leave the range of its values, which then mislead.
                 if timed and f"similar {kind}" in REPLACING:
                     change *= _between_values(gaps)
                 estimates[f"similar {kind}"] = change[asked]
-        if number == len(all_stages) - 1:
-            rows, columns = asked.nonzero()
-            clues["record"] = _log_mean((done.surprises * ~gaps).sum(axis=1), (~gaps).sum(axis=1))[
-                rows
-            ]
-            source, seen = (stages.completion, ~np.isnan(stages.Z)) if new else (done, ~gaps)
-            clues["variable"] = _log_mean(
-                (source.surprises * seen).sum(axis=0) + 4, seen.sum(axis=0) + 3
-            )[columns]
-            clues["unexplained"] = np.sqrt(
-                done.variances[asked] / stages.model.overall.covariance.diagonal()[columns]
-            )
-            clues["level"] = np.log1p(done.values[asked] ** 2) / 2
+        if last:
+            found |= _clues_across(stages, done, gaps, asked, new)
         if timed:
             series = stages.series(gaps, new)
             mean, surprises = temporal.conditional_mean(series, done.values)
             least = np.minimum(series.variances(), done.variances)
             estimates[f"time {number}"] = view.back(mean, least)[0][asked]
-            if number == len(all_stages) - 1:
-                clues |= _time_clues(
-                    gaps, asked, np.log(least[asked] / done.variances[asked]) / 2, surprises
-                )
-    return Opinions(estimates, clues | _discord(estimates, clues))
+            if last:
+                gain = np.log(least[asked] / done.variances[asked]) / 2
+                found |= clues.along_time(gaps, asked, gain, surprises)
+                found["time drift"] = clues.drift(data, asked)
+    return Opinions(estimates, found | clues.discord(estimates, found))
+
+
+def _clues_across(
+    stages: Stages, done: Completion, gaps: Bools, asked: Bools, new: bool
+) -> dict[str, Floats]:
+    rows, columns = asked.nonzero()
+    source, seen = (stages.completion, ~np.isnan(stages.Z)) if new else (done, ~gaps)
+    record = clues.log_mean((done.surprises * ~gaps).sum(axis=1), (~gaps).sum(axis=1))
+    variable = clues.log_mean((source.surprises * seen).sum(axis=0) + 4, seen.sum(axis=0) + 3)
+    variances = stages.model.overall.covariance.diagonal()
+    return {
+        "record": record[rows],
+        "variable": variable[columns],
+        "unexplained": np.sqrt(done.variances[asked] / variances[columns]),
+        "level": np.log1p(done.values[asked] ** 2) / 2,
+    }
 
 
 def _between_values(gaps: Bools) -> Bools:
     return np.logical_or.accumulate(~gaps) & np.logical_or.accumulate(~gaps[::-1])[::-1]
-
-
-def _discord(estimates: dict[str, Floats], clues: dict[str, Floats]) -> dict[str, Floats]:
-    """How far the other stages move the first estimate, in its standard errors."""
-    unit = np.exp(-np.mean([v for k, v in clues.items() if k.startswith("spread")], axis=0))
-    return {
-        f"{name} differs": np.log1p(((estimates[name] - estimates["variables 0"]) * unit) ** 2) / 2
-        for name in ("variables 1", "time 0")
-        if name in estimates
-    }
-
-
-def _log_mean(sums: Floats, counts: Floats | Ints) -> Floats:
-    """Half the logarithm of a mean of squared surprises, drawn towards 1 where they are few."""
-    return np.log((np.maximum(sums, 0) + 1) / (np.maximum(counts, 0) + 2)) / 2
-
-
-def _time_clues(gaps: Bools, asked: Bools, gain: Floats, surprises: Floats) -> dict[str, Floats]:
-    steps, n = np.arange(len(gaps))[:, None], len(gaps)
-    since = (steps - np.maximum.accumulate(np.where(gaps, -2 * n, steps)))[asked]
-    until = (np.minimum.accumulate(np.where(gaps, 3 * n, steps)[::-1])[::-1] - steps)[asked]
-    depth, (rows, _) = 2 / (1 / since + 1 / until), asked.nonzero()
-    seen, surprises = (~gaps).astype(np.float64), surprises * ~gaps
-
-    def nearby(width: int, *parts: Floats) -> Floats:
-        return _log_mean(
-            *(width * uniform_filter1d(part, width, axis=0, mode="constant") for part in parts)
-        )
-
-    lost = 1 - seen.mean(axis=1)
-    return {
-        # As for a random walk, the variance grows with the depth, until time is of no more use.
-        "time spread": np.log(-np.expm1(depth * np.log1p(-0.999 * np.exp(2 * gain)))) / 2,
-        "time gain": gain,
-        "time gain near data": gain / np.sqrt(depth),
-        "time gain in lost records": gain * lost[rows] ** 4,
-        "time depth": np.log(depth),
-        "time depth in lost records": np.log(depth) * lost[rows] ** 4,
-        "time unrest": nearby(7, surprises.sum(axis=1), seen.sum(axis=1))[rows],
-        "time unrest of the variable": nearby(25, surprises, seen)[asked],
-    }
 
 
 def _from_similar(stages: Stages, Z: Floats, done: Completion, asked: Bools, new: bool) -> Floats:
