@@ -148,10 +148,8 @@ def growth(wanted):
                     gappy, lonlat=lonlat, time=np.arange(n)
                 )
             )
-        (small, large), (little, much) = (
-            [timed(call, 0, least=1)[0] for call in calls],
-            map(peak_bytes, calls),
-        )
+        small, large = [timed(call, 0, least=1)[0] for call in calls]
+        little, much = map(peak_bytes, calls)
         yield {
             "from": "{} × {}".format(*shapes[name][0]),
             "ten times the": name,

@@ -139,10 +139,8 @@ def near_peak(wanted):
             timed(functools.partial(gapless.regem, X, maxit=count, stagtol=0))[0]
             for count in (1, ITERATIONS)
         )
-        time, eigh = (
-            (all_five - first) / (ITERATIONS - 1),
-            timed(functools.partial(np.linalg.eigh, np.cov(square[:p])))[0],
-        )
+        time = (all_five - first) / (ITERATIONS - 1)
+        eigh = timed(functools.partial(np.linalg.eigh, np.cov(square[:p])))[0]
         yield {
             "workload": name,
             "a later iteration": seconds(time),

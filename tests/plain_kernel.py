@@ -52,10 +52,8 @@ def flat_neighbourhood(x, z, h, periods):
         span[k] = np.inf
     short, varies = span <= 4 * h, span > 0
     scale = np.where(short & varies, span / 4, h)
-    u, at = (
-        np.where(short, x[origin] - middle, apart) / scale,
-        np.where(short, z - middle, 0) / scale,
-    )
+    u = np.where(short, x[origin] - middle, apart) / scale
+    at = np.where(short, z - middle, 0) / scale
     with np.errstate(over="ignore"):
         return origin, np.sum((apart / h) ** 2, axis=1), u[:, varies], at[varies]
 

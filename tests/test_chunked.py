@@ -69,10 +69,8 @@ def test_windows_masks_and_long_gaps(rng):
     for mask, longest in (False, None), (None, 4):
         options = {"mask": mask, "max_gap": longest, "bounds": (None, 16)}
         with dask.config.set({"gapless.window": 16}):
-            result, whole = (
-                gapless.fill(dataset.chunk(), **options),
-                gapless.fill(dataset, **options),
-            )
+            result = gapless.fill(dataset.chunk(), **options)
+            whole = gapless.fill(dataset, **options)
         values, filled = dask.compute(result.values.sst, result.filled.sst)
         xr.testing.assert_identical(filled, whole.filled.sst)
         assert values.values[filled].max() == 16
@@ -117,11 +115,9 @@ def test_stations_over_a_long_time(rng):
     )  # The sample misses it.
     with dask.config.set({"gapless.sample": 3000}):
         result = gapless.fill(dataset.chunk(time=77))
-    values, whole, gaps = (
-        result.values.compute(),
-        gapless.fill(dataset).values,
-        dataset.sst.isnull(),
-    )
+    values = result.values.compute()
+    whole = gapless.fill(dataset).values
+    gaps = dataset.sst.isnull()
     assert len(result.values.sst.chunks[0]) > 2
     assert rms((values.sst - truth).values[gaps]) < 1.1 * rms((whole.sst - truth).values[gaps])
     assert values.rain[:95].min() > 0.5

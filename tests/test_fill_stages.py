@@ -38,11 +38,9 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     prior = mixture.Prior(
         space.kernels(rng.random((p, 3))) if placed else None, rng.uniform(1, 2, p), False
     )
-    R, L, Z = (
-        random_covariance(rng, p),
-        np.ones((p, p)),
-        np.where(gaps, np.nan, rng.normal(size=gaps.shape)),
-    )
+    R = random_covariance(rng, p)
+    L = np.ones((p, p))
+    Z = np.where(gaps, np.nan, rng.normal(size=gaps.shape))
 
     def model(w):
         return mixture.regularized(R, w, mixture.mix(w, prior), prior) + (w[0] + w[2]) * L
@@ -95,11 +93,9 @@ def test_the_time_stage_is_a_conditional_gaussian(rng):
 
 def test_similar_records_are_kriged(rng):
     n, p = 70, 12
-    values, gaps, P = (
-        rng.normal(size=(n, p)),
-        rng.random((n, p)) < 0.2,
-        np.linalg.inv(random_covariance(rng, p)),
-    )
+    values = rng.normal(size=(n, p))
+    gaps = rng.random((n, p)) < 0.2
+    P = np.linalg.inv(random_covariance(rng, p))
     gaps[0] = np.arange(p) < 10
     variances = gaps * rng.uniform(0.1, 1, (n, p))
     donors = similar.Donors(values.T.copy(), variances.T.copy(), values @ P, np.arange(n))

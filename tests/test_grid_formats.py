@@ -195,10 +195,8 @@ def test_files_of_one_series_may_differ_in_packing_and_in_epoch(sea, expected):
 def test_smoothing_a_grid_and_onto_a_grid(sea):
     sea.to_netcdf("in.nc")
     succeeds("smooth in.nc -o out.nc --x lon lat --bandwidth 1")
-    out, wanted = (
-        xr.load_dataset("out.nc"),
-        gapless.smooth(sea.sst, dim=["lat", "lon"], bandwidth=1),
-    )
+    out = xr.load_dataset("out.nc")
+    wanted = gapless.smooth(sea.sst, dim=["lat", "lon"], bandwidth=1)
     np.testing.assert_allclose(
         [out.sst_smooth, out.sst_stderr], [wanted.values, wanted.stderr], 1e-4
     )

@@ -75,11 +75,9 @@ def assert_within(tol, ours, exact, y):
 )
 def test_lattice(rng, cloud, d, degree, tol, h):
     x, h = cloud(rng, 500, d), h * rng.uniform(0.5, 2, d)
-    y, z, weights = (
-        values_for(rng, x),
-        queries_for(rng, x, h),
-        rng.choice([None, 1]) and rng.lognormal(size=500),
-    )
+    y = values_for(rng, x)
+    z = queries_for(rng, x, h)
+    weights = rng.choice([None, 1]) and rng.lognormal(size=500)
     with preferring_lattices():
         ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree, tol=tol, weights=weights)
     assert_within(
@@ -107,11 +105,9 @@ def test_a_line_with_crowded_cells(rng, cloud, degree, tol, h):
     st.sampled_from([1e-12, 1e-3, 0.1, 0.5, 1e8]),
 )
 def test_direct(rng, cloud, d, degree, h):
-    x, h, degree = (
-        cloud(rng, int(rng.choice([1, 2, 33, 450])), d),
-        h * rng.uniform(0.5, 2, d),
-        min(degree, 1 + (d < 6)),
-    )
+    x = cloud(rng, int(rng.choice([1, 2, 33, 450])), d)
+    h = h * rng.uniform(0.5, 2, d)
+    degree = min(degree, 1 + (d < 6))
     y, z = values_for(rng, x), queries_for(rng, x, h.clip(0, 1))[::3]
     ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree).values
     assert_within(1e-6, ours, plain_kernel.smooth(y, x, z, h, degree=degree), y)
@@ -176,10 +172,8 @@ def test_arrays(rng, shape, degree, tol, h, split):
             weights=weights,
             periodic=periodic,
         )
-    picked, weights = (
-        rng.integers(len(z), size=25),
-        None if weights is None else weights.ravel()[known],
-    )
+    picked = rng.integers(len(z), size=25)
+    weights = None if weights is None else weights.ravel()[known]
     exact = plain_kernel.smooth(
         y[known], z[known], z[picked], h, degree=degree, weights=weights, periodic=periodic
     )

@@ -98,11 +98,9 @@ def test_leading_eigenpairs(rng):
 
 
 def test_lanczos_finds_the_spectrum_of_a_submatrix(rng):
-    C, m, a = (
-        np.cov(rng.normal(size=(16, 50))),
-        np.array([2, 5, 11]),
-        np.delete(np.arange(16), [2, 5, 11]),
-    )
+    C = np.cov(rng.normal(size=(16, 50)))
+    m = np.array([2, 5, 11])
+    a = np.delete(np.arange(16), [2, 5, 11])
     eigenvalues, V = linalg.eigenpairs(C)
     space = lanczos.krylov_space(16, 3, 17)
     steps = lanczos.extend(space, np.sqrt(eigenvalues), V, m, 0, 17)

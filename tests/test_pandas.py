@@ -93,10 +93,8 @@ def test_ways_to_give_the_time(network, labels):
 def test_a_long_table_is_filled_like_the_wide_one(network, placed):
     wide, lonlat = network[0], network[1] if placed else None
     table = long_form(wide, lonlat).sample(frac=1, random_state=0)
-    result, expected = (
-        gapless.fill(table),
-        long_form(gapless.fill(wide, lonlat=lonlat).values, lonlat),
-    )
+    result = gapless.fill(table)
+    expected = long_form(gapless.fill(wide, lonlat=lonlat).values, lonlat)
     assert_frame_equal(result.values, expected.loc[table.index])
     assert_series_equal(result.filled.value, table.value.isna())
     assert result.model.mean.shape == (6, 1)
@@ -191,10 +189,8 @@ def test_smoothing_along_the_index_and_by_station(network):
 
 def test_smoothing_over_named_columns(rng):
     frame = pd.DataFrame(rng.random((50, 4)), columns=["east", "north", "height", "w"])
-    axes, options = (
-        {"north": [0.2, 0.4, 0.6], "east": [0.1, 0.9]},
-        {"bandwidth": {"north": 0.2, "east": 0.3}},
-    )
+    axes = {"north": [0.2, 0.4, 0.6], "east": [0.1, 0.9]}
+    options = {"bandwidth": {"north": 0.2, "east": 0.3}}
     result = gapless.smooth(frame, ["east", "north"], weights="w", grid=axes, **options)
     x, grid = frame.to_numpy()[:, :2], (axes["east"], axes["north"])
     expected = gapless.smooth(

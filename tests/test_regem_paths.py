@@ -53,10 +53,8 @@ def run_path(path, sample, rules, h=None):
         which = np.flatnonzero(available > spectral.subspace_size(sample.dof))
         left = spectral.solve_projected(sample, which, rules, out, advance)
     else:
-        which, basis = (
-            np.flatnonzero((available > 0) & (available < sample.dof)),
-            resolvent.Eigenbasis(sample),
-        )
+        which = np.flatnonzero((available > 0) & (available < sample.dof))
+        basis = resolvent.Eigenbasis(sample)
         window = basis.window(*((h**2, h**2) if h else (0, math.inf)), rules)
         left = (
             resolvent.solve(sample, basis, window, which, rules, out, advance) if len(which) else []

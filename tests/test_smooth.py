@@ -148,10 +148,8 @@ def test_peaks_with_a_fifth_missing_is_restored(rng):
 def test_the_choice_is_the_same_in_any_units(rng):
     x = rng.random((300, 2))
     y = np.sin(6 * x[:, 0]) * x[:, 1] + 0.2 * rng.normal(size=300)
-    one, other = (
-        gapless.smooth(y, x),
-        gapless.smooth(y * 1e-120 + 3e-118, x * [1e6, 1e-9] + [1e9, 0]),
-    )
+    one = gapless.smooth(y, x)
+    other = gapless.smooth(y * 1e-120 + 3e-118, x * [1e6, 1e-9] + [1e9, 0])
     np.testing.assert_allclose(other.bandwidth, one.bandwidth * [1e6, 1e-9], rtol=1e-5)
     np.testing.assert_allclose(other.stderr * 1e120, one.stderr, rtol=1e-4)
 
@@ -214,10 +212,8 @@ def test_masks_and_single_precision(rng):
 
 def test_time_axes(rng):
     days, y = np.sort(rng.choice(300, 100, replace=False)), rng.normal(size=100)
-    dates, expected = (
-        np.datetime64("2020-01-01") + days,
-        gapless.smooth(y, days, bandwidth=10).values,
-    )
+    dates = np.datetime64("2020-01-01") + days
+    expected = gapless.smooth(y, days, bandwidth=10).values
     aware = pd.DatetimeIndex(dates).tz_localize("UTC").tz_convert("Europe/Berlin")
     for x in (
         dates,

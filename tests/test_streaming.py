@@ -151,10 +151,8 @@ def test_a_tall_table_is_filled_in_batches(rng, monkeypatch, timed):
     assert "in batches" in succeeds(
         "fill 0.parquet 1.parquet -o out.parquet --memory 3.8MB --max-gap 30"
     )
-    out, whole = (
-        pd.read_parquet("out.parquet").reset_index(drop=True),
-        gapless.fill(frame, max_gap=30),
-    )
+    out = pd.read_parquet("out.parquet").reset_index(drop=True)
+    whole = gapless.fill(frame, max_gap=30)
     filled = whole.filled[[*"abcd"]].to_numpy()
     pd.testing.assert_frame_equal(out.mask(whole.filled), frame, check_exact=True)
     np.testing.assert_array_equal(pd.read_parquet("out_flags.parquet")[[*"abcd"]] == 1, filled)

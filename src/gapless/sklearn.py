@@ -192,7 +192,8 @@ class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         points = validate_data(
             self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"
         )
-        known, out = ~np.isnan(points), np.empty((2, len(points), *self.y_.shape[1:]))
+        known = ~np.isnan(points)
+        out = np.empty((2, len(points), *self.y_.shape[1:]))
         patterns, which = (
             (known[:1], np.zeros(len(known)))
             if known.all()
@@ -201,7 +202,8 @@ class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         for k, used in enumerate(patterns):
             rows = which.ravel() == k
             result = self._smooth(points[rows], used, self.bandwidth_[used] if used.any() else 1.0)
-            out[0, rows], out[1, rows] = result.values, result.stderr if return_std else 0
+            out[0, rows] = result.values
+            out[1, rows] = result.stderr if return_std else 0
         return tuple(out) if return_std else out[0]
 
     def _smooth(self, points: NDArray[Any], used: NDArray[Any], bandwidth: Any) -> Any:

@@ -82,7 +82,8 @@ class Clock:
         """Its times, which are those of these records, with each break cut to so many steps."""
         if self.time is None or len(self.time) < 2:
             return self.time
-        apart, most = np.diff(self.time), steps * timeline.usual_step(self.time)
+        apart = np.diff(self.time)
+        most = steps * timeline.usual_step(self.time)
         return np.append(
             0, np.cumsum(np.where(np.diff(records) > 1, apart.clip(-most, most), apart))
         )
@@ -108,7 +109,8 @@ def part_of(result: Filled, clock: Clock) -> Part:
 def filled(fitted: FillResult, window: Any, clock: Clock) -> Filled:
     """By the sample's model, unless it took for empty or constant what varies in this window."""
     time = False if clock.time is None else clock.time
-    result, job = fitted.model.fill(window, time=time), fitted._cells.job
+    result = fitted.model.fill(window, time=time)
+    job = fitted._cells.job
     cells = result._cells
     others, constants = cells.matrix.X[:, ~job.modelled], job.constants[~job.modelled]
     if not ((others != constants) & ~np.isnan(others)).any():

@@ -120,7 +120,8 @@ def on_matrix(matrix: Matrix, options: Options, advance: model.Advance = _silent
 
 def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> Method | None:
     X = matrix.X if job.modelled.all() else matrix.X.compress(job.modelled, axis=1)
-    size, seed = f"fill on {len(X):,} records of {X.shape[1]:,} variables", options.seed
+    size = f"fill on {len(X):,} records of {X.shape[1]:,} variables"
+    seed = options.seed
     if not X.size:
         return None
     if options.method == "auto":

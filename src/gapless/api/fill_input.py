@@ -58,7 +58,9 @@ def times(time: Any, n: int) -> tuple[Floats | None, coordinates.Axes | None]:
 
 def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
     """`fills_empty` says whether the method can fill a variable from its neighbours alone."""
-    X, where, (when, axes) = data.X, data.lonlat, times(data.time, len(data.X))
+    X = data.X
+    where = data.lonlat
+    when, axes = times(data.time, len(data.X))
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     counts = np.count_nonzero(~np.isnan(X), axis=0)
     if not counts.any():
@@ -110,7 +112,8 @@ def _natural_bounds(data: Matrix) -> tuple[Floats, Floats]:
     def total(cells: Any) -> Floats:
         return data.in_layer(np.add, np.nansum(cells, axis=0, dtype=float))
 
-    counts, lowest = total(~np.isnan(X)), data.in_layer(np.fmin, np.fmin.reduce(X))
+    counts = total(~np.isnan(X))
+    lowest = data.in_layer(np.fmin, np.fmin.reduce(X))
     mean = total(X) / np.maximum(counts, 1)
     piled = total(mean / 50 >= X) >= np.maximum(counts / 50, 2)
     piled |= (total(mean > X) > 0.55 * counts) & (lowest < mean / 5)
@@ -151,7 +154,8 @@ def too_long(gaps: Bools, time: Floats | None, most: float) -> Bools:
     step = timeline.usual_step(time) if time is not None and n > 1 else 1.0
     order = np.arange(n) if time is None else np.argsort(time)
     apart = np.ones(n - 1) if time is None else np.maximum(np.rint(np.diff(time[order]) / step), 1)
-    places, gaps = np.append(0, np.cumsum(apart))[:, None], gaps[order]
+    places = np.append(0, np.cumsum(apart))[:, None]
+    gaps = gaps[order]
     before = np.maximum.accumulate(np.where(gaps, -1, places))
     after = np.minimum.accumulate(np.where(gaps, places[-1] + 1, places)[::-1])[::-1]
     return (after - before - 1 > most)[np.argsort(order)]

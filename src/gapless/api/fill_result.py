@@ -138,7 +138,8 @@ class FillResult(Filled):
     def summary(self) -> Summary:
         """What was found and done, and each variable's counts and error. It prints as a table."""
         cells, matrix = self._cells, self._cells.matrix
-        empty, busy = np.isnan(matrix.X) & ~cells.filled, bool(cells.filled.any())
+        empty = np.isnan(matrix.X) & ~cells.filled
+        busy = bool(cells.filled.any())
         if matrix.absent is not None:
             empty &= ~matrix.absent
         long = empty & (cells.job.modelled | ~np.isnan(cells.job.constants))
@@ -168,7 +169,8 @@ class FillResult(Filled):
         checks.fits_in_memory(f"{count:,} draws", 40.0 * max(count, 16) * self._cells.gaps.size)
         if self._fitted is None:
             return [self._cells.at(0.0) for _ in range(count)]
-        calibration, scores = self._fitted.estimate.calibration, self._fitted.scores(count, rng)
+        calibration = self._fitted.estimate.calibration
+        scores = self._fitted.scores(count, rng)
         return [self._cells.at(calibration.from_normal(draw)) for draw in scores]
 
     def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
@@ -245,7 +247,8 @@ class FillModel:
         Each is filled on its own, unless they have times, in steps like the fitted ones.
         """
         matrix, job = self._form.read(data, time), self._job
-        when, X = times(matrix.time, len(matrix.X))[0], matrix.X.compress(job.modelled, axis=1)
+        when = times(matrix.time, len(matrix.X))[0]
+        X = matrix.X.compress(job.modelled, axis=1)
         estimate = self._method.fill(X, when) if self._method else None
         wanted = np.broadcast_to(job.wanted.any(axis=0), matrix.X.shape)
         return Filled(Cells(matrix, job, estimate, wanted))
@@ -254,7 +257,8 @@ class FillModel:
 def spreads(matrix: Matrix) -> Floats:
     """Of each column. A few values may agree by chance, so they get at least the usual one."""
     X = matrix.X
-    spread, few = np.nan_to_num(mean_and_spread(X)[1]), np.sum(~np.isnan(X), axis=0) < 10
+    spread = np.nan_to_num(mean_and_spread(X)[1])
+    few = np.sum(~np.isnan(X), axis=0) < 10
     if len(X) == 1:
         for quantity in matrix.quantities:
             spread[quantity.columns] = np.nan_to_num(mean_and_spread(X[:, quantity.columns].T)[1])

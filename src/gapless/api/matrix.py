@@ -107,7 +107,8 @@ def boolean_mask(mask: Any, shape: tuple[int, ...]) -> Bools:
 
 
 def places(lonlat: Any, record_shape: tuple[int, ...]) -> Floats:
-    given, p = checks.floats("lonlat", lonlat), int(np.prod(record_shape))
+    given = checks.floats("lonlat", lonlat)
+    p = int(np.prod(record_shape))
     if given.shape not in ((p, 2), (*record_shape, 2)):
         raise InputError(
             f"lonlat must have shape ({p}, 2), a longitude and a latitude "
@@ -168,7 +169,8 @@ def _from_values(data: Any, values: Floats, one_record: bool, hints: Hints) -> M
     if values.ndim == 0 or values.size == 0:
         raise InputError(f"There is no data: its shape is {values.shape}.")
     shape = values.shape if one_record else values.shape[1:]
-    X, time = values.reshape(1 if one_record else len(values), -1).copy(), hints.time
+    X = values.reshape(1 if one_record else len(values), -1).copy()
+    time = hints.time
     like = data.ravel()[:0].copy() if isinstance(data, np.ndarray) else None
     if time is None and not shape:  # A vector is a series even without times.
         time = np.arange(len(X))

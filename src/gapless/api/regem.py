@@ -101,7 +101,8 @@ class RegemResult:
 
     def _regression(self, last: em.LastStep, k: int) -> Regression:
         a, m, B, S, peff = last.regression(k)
-        records, columns = last.patterns.order[last.patterns.records(k)], np.flatnonzero(self._kept)
+        records = last.patterns.order[last.patterns.records(k)]
+        columns = np.flatnonzero(self._kept)
         intercept = last.mean[m] - last.mean[a] @ B
         regpar = last.parameter[last.patterns.slots(k)].copy()
         return Regression(records, columns[a], columns[m], intercept, B, S, peff.copy(), regpar)

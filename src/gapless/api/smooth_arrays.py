@@ -125,12 +125,11 @@ def _scattered(
             f"x has {place.shape[0]} samples, so y must have shape ({place.shape[0]},) "
             f"or ({place.shape[0]}, c), not {y.shape}."
         )
-    rows, precision = np.ascontiguousarray(y.reshape(len(y), -1).T), _weights(weights, place.shape)
+    rows = np.ascontiguousarray(y.reshape(len(y), -1).T)
+    precision = _weights(weights, place.shape)
     if place.kept is not None:
-        rows, precision = (
-            rows.compress(place.kept, axis=1),
-            None if precision is None else precision[place.kept],
-        )
+        rows = rows.compress(place.kept, axis=1)
+        precision = None if precision is None else precision[place.kept]
     _check_values(rows, precision)
     assert isinstance(place.queries, np.ndarray)
     fitted = smoother.scattered(

@@ -96,7 +96,8 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
       gapless fill proxies.mat -o filled.mat --method regem --regress iridge
     """
     formats.check(sources, output)
-    voice, published = Voice(flags["quiet"], flags["as_json"]), regem.take(flags)
+    voice = Voice(flags["quiet"], flags["as_json"])
+    published = regem.take(flags)
     if published and flags["method"] not in (None, "regem"):
         stray = next(iter(published)).replace("_", "-")
         raise click.UsageError(f"--{stray} does not apply to --method {flags['method']}.")
@@ -114,10 +115,8 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
         labels = [*filter(None, [flags["time"]]), *(hints.reject or ())]
         reading = options.take_reading(flags, columns=flags["var"], labels=labels)
         chosen = _options(flags, published, reading, voice, bool(report))
-        target, room = (
-            document.Target(output, drafts, options.about()),
-            resources.Resources.of(flags),
-        )
+        target = document.Target(output, drafts, options.about())
+        room = resources.Resources.of(flags)
         from gapless.cli.filling import Run
 
         run = Run(

@@ -117,7 +117,8 @@ def about() -> str:
     ctx = click.get_current_context()
     words = [str(ctx.info_name)]
     for parameter in ctx.command.params:
-        name, value = str(parameter.name), ctx.params.get(str(parameter.name))
+        name = str(parameter.name)
+        value = ctx.params.get(str(parameter.name))
         given = ctx.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
         if not given or name in ("force", "quiet", "as_json", "scheduler", "workers", "memory"):
             continue

@@ -74,7 +74,8 @@ class Resources:
         from gapless.methods.fill import mosaic
         from gapless.numerics import threads
 
-        records, most = blocks.setting("window") + 48, self.workers or threads.count()
+        records = blocks.setting("window") + 48
+        most = self.workers or threads.count()
         sides = [side for side in _SIDES if side <= blocks.setting("side")] or [
             blocks.setting("side")
         ]

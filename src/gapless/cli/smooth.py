@@ -74,7 +74,8 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
       gapless smooth river.xlsx --y flow --x date --bandwidth 7d -o weekly.xlsx
       gapless smooth sst.nc --x lon lat --bandwidth 0.5 -o smooth.nc
     """
-    request, voice = _request(flags), Voice(flags["quiet"], flags["as_json"])
+    request = _request(flags)
+    voice = Voice(flags["quiet"], flags["as_json"])
     formats.check(sources, output, formats.GRIDS if request.grid else ())
     paths = [output, *document.companions(output, [])]
     with (
@@ -84,10 +85,8 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
         from gapless.api import display
         from gapless.files import smoothing
 
-        reading, target = (
-            options.take_reading(flags),
-            document.Target(output, drafts, options.about()),
-        )
+        reading = options.take_reading(flags)
+        target = document.Target(output, drafts, options.about())
         room = resources.Resources.of(flags)
         with display.bar("Smoothing", not voice.quiet, measured=False):
             notes, bandwidths = smoothing.run(sources, reading, request, target, room)
@@ -105,7 +104,8 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
 def _request(flags: dict[str, Any]) -> Request:
     from gapless.files.smoothing import Request
 
-    x, elsewhere = flags["x"], bool(flags["at"]) + bool(flags["grid"])
+    x = flags["x"]
+    elsewhere = bool(flags["at"]) + bool(flags["grid"])
     if elsewhere > (1 if x else 0):
         raise click.UsageError("--at and --grid need --x, and exclude each other.")
     if flags["by"] and (elsewhere or flags["pool"]):

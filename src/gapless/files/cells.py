@@ -40,11 +40,10 @@ class Cells(NamedTuple):
 def classify(body: pa.Table, delimiter: str, reading: Reading, quickly: bool = True) -> Cells:
     """A column's middle is usually plain numbers, and is then converted in one step."""
     n, columns = len(body), body.columns
-    kinds, values = (
-        np.zeros((n, len(columns)), np.int8, "F"),
-        np.empty((n, len(columns)), order="F"),
-    )
-    middle, plain = slice(_EDGE, n - _EDGE), np.zeros(len(columns), bool)
+    kinds = np.zeros((n, len(columns)), np.int8, "F")
+    values = np.empty((n, len(columns)), order="F")
+    middle = slice(_EDGE, n - _EDGE)
+    plain = np.zeros(len(columns), bool)
     mark = _likely_mark(body, delimiter, reading) if quickly and n > 4 * _EDGE else None
 
     def convert(j: int) -> None:
@@ -103,7 +102,8 @@ def parse(
     """
     n = len(rows)
     kept = rows[cells.odd % n] & columns[cells.odd // n]
-    odd, codes = cells.odd[kept], cells.spellings.indices.to_numpy()[kept]
+    odd = cells.odd[kept]
+    codes = cells.spellings.indices.to_numpy()[kept]
     used = np.flatnonzero(np.bincount(codes, minlength=1))
     typed = cells.spellings.dictionary.take(used)
 

@@ -38,7 +38,8 @@ def read(path: Path, delimiter: str | None = None) -> tuple[Sheet, Style]:
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
     sample = text[:_SAMPLE_CHARACTERS]
-    delimiter, ending = delimiter or _choose_delimiter(sample), re.search(r"\r\n|\r|\n", text)
+    delimiter = delimiter or _choose_delimiter(sample)
+    ending = re.search(r"\r\n|\r|\n", text)
     encoding = "utf_8_sig" if decoded.bom and decoded.encoding == "utf_8" else decoded.encoding
     # The width need only be an upper bound. Quoted cells and runs of spaces make it a loose one.
     head = text[: max(text.find("\n", _SAMPLE_CHARACTERS), 0) or None]
@@ -70,7 +71,8 @@ def _blocks(data: bytes) -> Iterator[slice]:
     start = 0
     while start < len(data):
         left = len(data) - start - _END_BLOCK
-        stop, quotes = start + (min(_BLOCK, left) if start and left > 0 else _END_BLOCK), None
+        stop = start + (min(_BLOCK, left) if start and left > 0 else _END_BLOCK)
+        quotes = None
         counted = start
         while stop < len(data) and (quotes is None or quotes % 2):
             stop = data.find(b"\n", stop) + 1 or len(data)
@@ -154,10 +156,8 @@ def _lines(table: Table, edits: Sequence[Edit], batch: slice, style: Style) -> p
         if where is None:
             text = numbers.spell(values[batch], decimals, mark, gap)
         else:  # Indices pick from the old cells and the new ones, laid end to end.
-            new, here = (
-                numbers.spell(values[batch][where[batch]], decimals, mark, gap),
-                where[batch],
-            )
+            new = numbers.spell(values[batch][where[batch]], decimals, mark, gap)
+            here = where[batch]
             index = np.arange(len(here), dtype=np.int32)
             index[here] = len(here) + np.arange(len(new))
             text = pa.concat_arrays([_as_text(columns[column], mark), new]).take(index)

@@ -39,10 +39,12 @@ def table(source: Sheet, style: Style, path: Path, reading: Reading, quickly: bo
 
     if not (mark := cells.parse(found, records, numeric, style.delimiter, reading, place)):
         return table(source, style, path, reading, quickly=False)
-    kept, body = np.flatnonzero(records), body if records.all() else body.filter(records)
+    kept = np.flatnonzero(records)
+    body = body if records.all() else body.filter(records)
     values, kinds = found.values, found.kinds
     if not records.all():
-        values, kinds = values.T.take(kept, axis=1).T, kinds.T.take(kept, axis=1).T
+        values = values.T.take(kept, axis=1).T
+        kinds = kinds.T.take(kept, axis=1).T
     measured.without_codes(values, reading)
 
     def has_leading_zeros(j: int) -> bool:
@@ -90,7 +92,8 @@ def _head(source: Sheet, path: Path, reading: Reading) -> tuple[bool, list[str],
 
 def _rectangle(source: Sheet, start: int, width: int, path: Path) -> pa.Table:
     """The rows from `start` on, `width` cells to each."""
-    body, extra = source.cells.slice(start), np.zeros(len(source.lines) - start, bool)
+    body = source.cells.slice(start)
+    extra = np.zeros(len(source.lines) - start, bool)
     for column in body.columns[width:]:
         extra |= ~numbers.empty(column)
     long = np.union1d(start + np.flatnonzero(extra), [i for i in source.beyond if i >= start])
@@ -107,7 +110,8 @@ def _records(
     source: Sheet, start: int, kinds: NDArray[np.int8], numeric: Bools, names: list[str] | None
 ) -> Bools:
     """Which rows from `start` on are records."""
-    short, first = source.widths[start:] < len(numeric), source.cells[0][start:]
+    short = source.widths[start:] < len(numeric)
+    first = source.cells[0][start:]
     if len(numeric) == 1:  # An empty line is a gap there, except at the end of the file.
         return ~np.minimum.accumulate(short[::-1])[::-1]
     labels, measurements = kinds.T[~numeric], kinds.T[numeric]

@@ -87,7 +87,8 @@ def refuse_table_flags(given: Hints, add_rows: bool) -> None:
 
 
 def write(target: Target, dataset: xr.Dataset, origin: netcdf.Origin | None) -> None:
-    draft, kind = target.drafts[target.output], formats.of(target.output)
+    draft = target.drafts[target.output]
+    kind = formats.of(target.output)
     netcdf.write(draft, kind, with_history(dataset, target.about), origin)
 
 

@@ -77,7 +77,9 @@ def _numeric(saved: dict[str, Any]) -> Arrays:
 
 class MatFile:
     def __init__(self, paths: Sequence[Path], reading: Reading, given: Hints) -> None:
-        self._paths, self._new, (self._saved, objects) = paths, dict[str, Any](), load(paths[0])
+        self._paths = paths
+        self._new = dict[str, Any]()
+        self._saved, objects = load(paths[0])
         self._names = list(reading.columns) or [
             matlab_axes.choose(_numeric(self._saved), str(paths[0]))
         ]

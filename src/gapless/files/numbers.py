@@ -150,7 +150,8 @@ def suspect_code(column: Floats) -> float | None:
     for code in sorted(codes):
         if not len(others):
             return float(code) if code < 0 else None
-        span, distance = np.ptp(others), max(others.min() - code, code - others.max())
+        span = np.ptp(others)
+        distance = max(others.min() - code, code - others.max())
         # A handful of values says little about their range, and 99.9 is a likely percentage.
         far = distance > (1 if code < 0 else 3) * span and (len(others) > 5 or not 0 < code < 100)
         if far or code < 0 <= others.min():

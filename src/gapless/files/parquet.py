@@ -28,10 +28,8 @@ def read(path: Path, reading: Reading) -> Table:
 def from_cells(cells: pa.Table, path: Path, reading: Reading, first_row: int = 0) -> Table:
     if not len(cells):
         raise InputError(f"{path} is empty.")
-    names, kinds = (
-        cells.column_names,
-        (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
-    )
+    names = cells.column_names
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     numeric = np.array([any(test(kind) for test in kinds) for kind in cells.schema.types])
     values = np.empty((len(cells), len(names)), order="F")
     for j in range(len(names)):

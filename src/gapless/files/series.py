@@ -22,7 +22,8 @@ def joined(datasets: Sequence[xr.Dataset], paths: Sequence[Path]) -> xr.Dataset:
         for dataset, path in zip(datasets, paths, strict=True)
     ]
     order = np.argsort([dataset[time].values.min() for dataset in datasets], kind="stable")
-    datasets, paths = [datasets[i] for i in order], [paths[i] for i in order]
+    datasets = [datasets[i] for i in order]
+    paths = [paths[i] for i in order]
     first = datasets[0]
     for dataset, path in zip(datasets[1:], paths[1:], strict=True):
         _check_alike(first, dataset, dim, f"{paths[0]} and {path}")

@@ -100,16 +100,19 @@ def _table(
     if empty := [name for name in y if np.isnan(table.column(name)).all()]:
         raise InputError(f"{sources[0]}: there is no value to smooth in {listed(empty)}.")
     values = np.column_stack([table.column(name) for name in y])
-    coordinates, options = _coordinates(sources[0], table, x, reading), request.options()
+    coordinates = _coordinates(sources[0], table, x, reading)
+    options = request.options()
     _check_lengths(request, coordinates)
     precision = _coordinates(sources[0], table, weights, reading)[0] if weights else None
-    notes, groups = tabular.describe(sources, table), _groups(table, coordinates, request)
+    notes = tabular.describe(sources, table)
+    groups = _groups(table, coordinates, request)
     if request.at:
         out, options["at"] = request.points(reading)
     elif request.grid:
         options["grid"] = request.axes(coordinates)
         out = _grid_table(dict(zip(x, options["grid"], strict=True)), table)
-    estimates, bandwidths = np.full((2, len(out.rows), len(y)), np.nan), {}
+    estimates = np.full((2, len(out.rows), len(y)), np.nan)
+    bandwidths = {}
     for name, rows in groups.items():
         if np.isnan(values[rows]).all():
             continue
@@ -171,7 +174,9 @@ def _groups(table: Table, coordinates: Sequence[Any], request: Request) -> dict[
             name, pd.Index(tabular.label(table, table.all_names.index(name), "", None, False))
         )
 
-    keys, x, times = list(request.by), request.x, pd.Index(coordinates[0])
+    keys = list(request.by)
+    x = request.x
+    times = pd.Index(coordinates[0])
     timed = len(x) == 1 and (times.dtype.kind == "M" or names.means("time", x[0]))
     free = not (keys or request.pool or request.at or request.grid)
     if timed and free and not times.hasnans and long.distinct(times) is None:
@@ -237,7 +242,8 @@ def _arrays(
         options["at"] = request.points(reading)[1]
     elif request.grid and all(name in dataset.variables for name in x):
         options["grid"] = request.axes([dataset[name].values for name in x])
-    dataset, options["weights"] = dataset.drop_vars(unused), request.weights
+    dataset = dataset.drop_vars(unused)
+    options["weights"] = request.weights
     if isinstance(source, gridded.Gridded) and source.is_lazy:
         from gapless.files import streaming
 

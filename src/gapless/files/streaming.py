@@ -37,7 +37,8 @@ def start_fill(source: Gridded, hints: Hints, options: Options, work: Workspace)
 
 def finish_fill(result: LazyFillResult, work: Workspace) -> LazyFillResult:
     """The same, with its arrays in the workspace."""
-    names, parts = list(result.stderr), (result.values, result.stderr, result.filled)
+    names = list(result.stderr)
+    parts = (result.values, result.stderr, result.filled)
     arrays = {(k, name): part.variables[name] for k, part in enumerate(parts) for name in names}
     stored = work.stored("fill", "Filling", arrays)
     return result.with_arrays(
@@ -55,7 +56,8 @@ def run_smooth(
     ]
     staged = _staged(source, {name: dataset.variables[name] for name in large}, work)
     result = smooth_cubes.run(_over(dataset, staged), x, None, options, staged)
-    names, parts = list(result.bandwidth), (result.values, result.stderr)
+    names = list(result.bandwidth)
+    parts = (result.values, result.stderr)
     arrays = {(k, name): part.variables[name] for k, part in enumerate(parts) for name in names}
     stored = work.stored("smooth", "Smoothing", arrays)
     values, stderr = (part.assign({n: stored[k, n] for n in names}) for k, part in enumerate(parts))

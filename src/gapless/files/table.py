@@ -163,5 +163,6 @@ def other_rows_with(table: Table, names: list[str]) -> dict[int, list[str]]:
     """The rows that are no records, with further names in the header."""
     if table.header is None or not names:
         return table.other_rows
-    header, width = table.other_rows[table.header], len(table.all_names)
+    header = table.other_rows[table.header]
+    width = len(table.all_names)
     return table.other_rows | {table.header: [*header[:width], *names, *header[width:]]}

@@ -150,7 +150,8 @@ class Tabular:
     def __init__(self, paths: Sequence[Path], reading: Reading, time: Any) -> None:
         self._paths, self._reading, self._time = paths, reading, time
         self._use(read_series(paths, reading))
-        self._as_read, self.notes = len(paths) == 1, describe(paths, self.table)
+        self._as_read = len(paths) == 1
+        self.notes = describe(paths, self.table)
 
     def _use(self, table: Table) -> None:
         self.table = table
@@ -212,7 +213,9 @@ class Tabular:
             every = zip(used.tolist(), values, where, decimals, strict=True)
             return [Edit(*edit) for edit in every if edit[2] is None or edit[2].any()]
 
-        values, filled, everywhere = block(result.values), block(result.filled), [None] * len(used)
+        values = block(result.values)
+        filled = block(result.filled)
+        everywhere = [None] * len(used)
         status = np.where(filled, 1.0, 2.0 * (np.isnan(values) & ~self.table.as_typed.T[own]))
         beside = [
             edits(block(result.stderr), everywhere, decimals),

@@ -105,7 +105,8 @@ class Tall:
         fitted = fill.run(self._sample, hints, self._options._replace(max_gap=None))
         context = clock.context if timed or clock.longest is not None else 0
         width = len(fitted.summary.rows)
-        size, totals = max(most // width, 4 * context), np.zeros((4, width))
+        size = max(most // width, 4 * context)
+        totals = np.zeros((4, width))
         paths = [target.output, *document.companions(target.output, document.fill_parts(0))]
         with contextlib.ExitStack() as stack:
             writers: list[Any] = []

@@ -60,7 +60,8 @@ def _spelt(cell: Any, mark: numbers.Mark) -> str:
 
 
 def check_size(table: Table, path: Path, added: int = 0) -> None:
-    rows, columns = len(table.rows) + len(table.other_rows), table.cells.num_columns + added
+    rows = len(table.rows) + len(table.other_rows)
+    columns = table.cells.num_columns + added
     if rows > _MOST_ROWS or columns > _MOST_COLUMNS:
         raise InputError(
             f"{path}: a worksheet holds {_MOST_ROWS:,} × {_MOST_COLUMNS:,} cells, "

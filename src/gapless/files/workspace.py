@@ -45,7 +45,8 @@ class Workspace:
         folder, tasks, paths, found = self.folder / stage, [], [], {}
         folder.mkdir(exist_ok=True)
         for k, (name, variable) in enumerate(arrays.items()):
-            delayed, parts = variable.data.to_delayed(optimize_graph=False), {}
+            delayed = variable.data.to_delayed(optimize_graph=False)
+            parts = {}
             for numbers in itertools.product(*map(range, delayed.shape)):
                 paths.append(path := folder / f"{k}.{'.'.join(map(str, numbers))}.npy")
                 parts[numbers] = dask.delayed(np.load, pure=False)(str(path))
@@ -76,7 +77,8 @@ def opened(
     output: Path, inputs: Sequence[Path], about: str, size: float, run: Runner
 ) -> Iterator[Workspace]:
     """`size` is the disk space needed. The folder outlives any failure but that of bad input."""
-    folder, stamp = beside(output).absolute(), f"{about}\n{_digest(inputs)}\n"
+    folder = beside(output).absolute()
+    stamp = f"{about}\n{_digest(inputs)}\n"
     if folder.exists() and not (folder / _STAMP).is_file():
         raise InputError(f"{beside(output)} is in the way, and is not from an earlier run.")
     if folder.exists() and (folder / _STAMP).read_text("utf_8") != stamp:

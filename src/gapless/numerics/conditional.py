@@ -28,7 +28,8 @@ class Gaps:
 
     def __init__(self, mask: Bools) -> None:
         counts, p = np.count_nonzero(mask, axis=1), mask.shape[1]
-        self.mask, self.scant = mask, np.flatnonzero(counts >= max(_SCANT * p, _FEWEST_GAPS))
+        self.mask = mask
+        self.scant = np.flatnonzero(counts >= max(_SCANT * p, _FEWEST_GAPS))
         self.worth_splitting = np.sum((counts[self.scant] / p) ** 3) > 1.5
 
     @cached

@@ -69,7 +69,8 @@ class Inverses:
 def inverses(P: Floats, patterns: Patterns) -> Inverses:
     widths = patterns.widths
     starts = offsets(widths**2)
-    blocks, by_width = np.empty(starts[-1]), np.argsort(-widths, kind="stable")
+    blocks = np.empty(starts[-1])
+    by_width = np.argsort(-widths, kind="stable")
 
     def task(part: slice) -> None:
         which = by_width[part]
@@ -175,7 +176,8 @@ def _diagonals_between(
         for first in range(0, A.shape[1], SPAN):
             half = splat_block(0.0)
             for i in range(len(chosen)):
-                T, own = blocks[starts[k] + i * len(chosen) :], load_block(A, (chosen[i], first))
+                T = blocks[starts[k] + i * len(chosen) :]
+                own = load_block(A, (chosen[i], first))
                 store(rows, (i,), own)
                 earlier = own * (T[i] / 2)
                 for j in range(i):

@@ -100,8 +100,10 @@ def _project_out(vector: Floats, rows: Floats, which: Ints, overlaps: Floats) ->
         s0 = s1 = s2 = s3 = splat(0.0)
         for c in range(0, len(vector), WIDTH):
             x = load(vector, (c,))
-            s0, s1 = s0 + x * load(rows, (r0, c)), s1 + x * load(rows, (r1, c))
-            s2, s3 = s2 + x * load(rows, (r2, c)), s3 + x * load(rows, (r3, c))
+            s0 = s0 + x * load(rows, (r0, c))
+            s1 = s1 + x * load(rows, (r1, c))
+            s2 = s2 + x * load(rows, (r2, c))
+            s3 = s3 + x * load(rows, (r3, c))
         parts = (
             total(s0),
             total(s1) * (i < last),

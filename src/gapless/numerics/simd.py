@@ -221,7 +221,8 @@ def _lanewise(instruction: Callable[..., Any]) -> Callable[..., Any]:
     """Emits the instruction on operands that are broadcast to the width of the result."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        count, operands = signature.return_type.count, zip(args, signature.args, strict=True)
+        count = signature.return_type.count
+        operands = zip(args, signature.args, strict=True)
         return instruction(builder, *(_broadcast(context, builder, *o, count) for o in operands))
 
     return emit
@@ -234,10 +235,8 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 def _intrinsic(name: str) -> Callable[..., Any]:
     def instruction(builder: Any, value: Any) -> Any:
-        kind, full_name = (
-            ir.FunctionType(value.type, [value.type]),
-            f"{name}.v{value.type.count}f64",
-        )
+        kind = ir.FunctionType(value.type, [value.type])
+        full_name = f"{name}.v{value.type.count}f64"
         return builder.call(
             cgutils.get_or_insert_function(builder.module, kind, full_name), [value]
         )

@@ -15,7 +15,8 @@ _MOST_ROWS = 200
 
 
 def write(result: FillResult, path: str | os.PathLike[str], title: str | None) -> None:
-    text, target = page(result, title, f"gapless {gapless.__version__}"), Path(path)
+    text = page(result, title, f"gapless {gapless.__version__}")
+    target = Path(path)
     with replacing([target], [], force=True) as drafts:
         drafts[target].write_text(text, "utf_8")
 

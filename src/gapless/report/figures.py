@@ -116,12 +116,10 @@ def _draw_pattern(axes: Any, kinds: tuple[Any, Any]) -> None:
 
 
 def comparisons(cells: Cells) -> list[Row]:
-    values, errors, rows, mapped = (
-        cells.at(0.0),
-        cells.errors(),
-        [],
-        np.zeros(cells.gaps.shape[1], bool),
-    )
+    values = cells.at(0.0)
+    errors = cells.errors()
+    rows = []
+    mapped = np.zeros(cells.gaps.shape[1], bool)
     for quantity in _busiest(cells, _MOST_MAPPED):
         if found := maps.of(cells.matrix, quantity, cells.filled):
             rows += _before_and_after(cells, quantity, found, values, errors)
@@ -155,7 +153,9 @@ def _before_and_after(
     cells: Cells, quantity: Quantity, found: maps.Map, values: Floats, errors: Floats
 ) -> list[Row]:
     """A record with a usual share of gaps, and a bad one."""
-    (order, at), columns, rows = _times(cells), found.columns.ravel(), []
+    order, at = _times(cells)
+    columns = found.columns.ravel()
+    rows = []
     counts = cells.filled[order][:, columns].sum(axis=1)
     ranked = np.flatnonzero(counts)[np.argsort(counts[counts > 0], kind="stable")]
     for k in (
@@ -187,7 +187,8 @@ def _draw_series(axes: Any, cells: Cells, j: int, curves: tuple[Floats, Floats, 
     counts = np.convolve(cells.filled[order, j], np.ones(width), "valid")
     start = int(np.argmin(abs(counts - width / 3) + width * (counts == 0)))
     order, at = order[start : start + width], at[start : start + width]
-    (values, lower, upper), filled = (curve[order, j] for curve in curves), cells.filled[order, j]
+    values, lower, upper = (curve[order, j] for curve in curves)
+    filled = cells.filled[order, j]
     near = np.convolve(filled, np.ones(3))[1:-1] > 0
     axes.fill_between(at, lower, upper, near, color=BAND, lw=0)
     axes.plot(at, np.where(near, values, np.nan), color=FILL, lw=1)
@@ -207,11 +208,9 @@ def _draw_spread(axes: Any, values: Floats, filled: Any) -> None:
 def checks(cells: Cells, hidden: Hidden) -> list[Picture]:
     pictures: list[Picture] = []
     some = np.random.default_rng(0).permutation(len(hidden.truth))[:_MOST_POINTS]
-    truth, estimate, columns = (
-        hidden.truth[some],
-        (hidden.truth - hidden.errors)[some],
-        hidden.columns[some],
-    )
+    truth = hidden.truth[some]
+    estimate = (hidden.truth - hidden.errors)[some]
+    columns = hidden.columns[some]
     caption = "Known values that were hidden, against their estimates"
     if not shares_a_unit(cells):
         X = cells.matrix.X

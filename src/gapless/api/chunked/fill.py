@@ -24,7 +24,8 @@ def run(
 ) -> LazyFillResult:
     """`stored` holds the same measurements in a file, decoded, from which blocks read directly."""
     form = cubes.form_of(data, hints)
-    (mask_name, mask), (time, notes) = cubes.find_mask(form) or (None, None), cubes.find_time(form)
+    mask_name, mask = cubes.find_mask(form) or (None, None)
+    time, notes = cubes.find_time(form)
     clock = Clock.of(time, form.dataset.sizes.get(form.dim, 1), options.max_gap)
     notes += [f"Mask: {mask_name!r}. Its land stays empty."] * (mask_name is not None)
     tiled = [block for block in form.blocks if options.method == "auto" and _is_large_grid(block)]
@@ -66,7 +67,8 @@ def _by_level(
     *levels, y, x = block.sizes
     sizes = {dim: block.sizes[dim] for dim in (y, x)}
     lon, lat = (place.compute().set_dims(sizes).transpose(y, x).values for place in block.places)
-    bounds, layers = grids.given_bounds(form, block.name, options.bounds), []
+    bounds = grids.given_bounds(form, block.name, options.bounds)
+    layers = []
     for numbers in itertools.product(*(range(block.sizes[dim]) for dim in levels)):
         level = dict(zip(levels, numbers, strict=True))
         own = None if mask is None else mask.isel(level, missing_dims="ignore")

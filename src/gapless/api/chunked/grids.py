@@ -105,7 +105,8 @@ def given_bounds(form: CubeForm, name: Hashable, bounds: Any) -> Any:
 
 
 def run(grid: Grid, clock: Clock, bounds: Any, seed: int) -> Layer:
-    dim, side = grid.dims[0], -(-blocks.setting("side") // CORE) * CORE
+    dim = grid.dims[0]
+    side = -(-blocks.setting("side") // CORE) * CORE
     spans = windows.cut(grid.variable.sizes.get(dim, 1), blocks.setting("window"), clock)
     stretches = [windows.stretch(span, spans[-1].stop, clock) for span in spans]
     X, points, tiles, time = _sample(grid, stretches)
@@ -206,7 +207,8 @@ def _validation(X: Floats, estimate: Estimate, hidden: Hidden | None) -> Validat
     if hidden is None:
         return Validation(0, np.nan, np.nan, np.nan, np.nan, np.nan)
     spread = np.nan_to_num(mean_and_spread(X if len(X) > 1 else X.T)[1])
-    usual, measured = np.median(spread[spread > 0]) if spread.any() else 1.0, rms(hidden.errors)
+    usual = np.median(spread[spread > 0]) if spread.any() else 1.0
+    measured = rms(hidden.errors)
     errors = estimate.errors[~np.isnan(estimate.errors)]
     expected = rms(errors) if len(errors) else measured
     return Validation(

@@ -59,10 +59,8 @@ class Patch:
         return numbers, places, np.vstack([w.points for w in windows]), seen
 
     def _data(self, places: Ints) -> Floats:
-        X, near = (
-            np.empty((len(places), self.fine.series.shape[1])),
-            places < len(self.fine.numbers),
-        )
+        X = np.empty((len(places), self.fine.series.shape[1]))
+        near = places < len(self.fine.numbers)
         X[near] = self.fine.series[places[near]]
         X[~near] = self.coarse.series[places[~near] - len(self.fine.numbers)]
         return np.ascontiguousarray(X.T)
@@ -88,17 +86,13 @@ class Patch:
             return None
         named = [np.append(p.fine.numbers, p.coarse.numbers)[tile.columns] for p, tile in found]
         numbers = np.unique(np.concatenate(named))
-        X, points, tiles = (
-            np.empty((patches[0].fine.series.shape[1], len(numbers))),
-            np.empty((len(numbers), 3)),
-            [],
-        )
+        X = np.empty((patches[0].fine.series.shape[1], len(numbers)))
+        points = np.empty((len(numbers), 3))
+        tiles = []
         for (patch, tile), own in zip(found, named, strict=True):
             columns = numbers.searchsorted(own)
-            X[:, columns], points[columns] = (
-                patch._data(tile.columns),
-                patch._pixels[2][tile.columns],
-            )
+            X[:, columns] = patch._data(tile.columns)
+            points[columns] = patch._pixels[2][tile.columns]
             tiles.append(Tile(columns, tile.core))
         return X, points, tiles
 
@@ -106,8 +100,10 @@ class Patch:
         self, how: Recipe, seen: Bools | None, mask: Bools | None, stretch: Stretch, bounds: Floats
     ) -> Part:
         """`seen` marks the pixels with a value in any window, and `mask` the cells to leave."""
-        shape, series = (len(self.rows.read), len(self.columns.read)), self.fine.series
-        own, wanted = stretch.own, None if seen is None else seen.ravel()
+        shape = (len(self.rows.read), len(self.columns.read))
+        series = self.fine.series
+        own = stretch.own
+        wanted = None if seen is None else seen.ravel()
         if mask is not None:
             mask = np.broadcast_to(mask, (own.stop - own.start, *shape))
             wanted = ~mask.all(axis=0).ravel()
@@ -129,9 +125,11 @@ class Patch:
     def _part(
         self, pieces: list[Piece], mask: Bools | None, stretch: Stretch, bounds: Floats
     ) -> Part:
-        shape, clock = (len(self.rows.read), len(self.columns.read)), stretch.clock
+        shape = (len(self.rows.read), len(self.columns.read))
+        clock = stretch.clock
         own = np.arange(len(self.fine.numbers)).reshape(shape)[self.rows.own, self.columns.own]
-        numbers, values = self.fine.numbers[own.ravel()], self.fine.series[own.ravel(), stretch.own]
+        numbers = self.fine.numbers[own.ravel()]
+        values = self.fine.series[own.ravel(), stretch.own]
         gaps = np.isnan(values)
         errors = np.where(gaps, values, 0)
         for columns, estimates, spreads in seams.joined(pieces) if pieces else ():

@@ -25,9 +25,12 @@ def run(
     names, dim = [block.name for block in form.blocks], form.dim
     data = form.dataset[names].assign({"_mask": mask} if mask is not None else {})
     form = dataclasses.replace(form, dataset=data, array=None, hints=Hints())
-    n, p, cells = data.sizes.get(dim, 1), form.blocks[-1].columns.stop, blocks.setting("sample")
+    n = data.sizes.get(dim, 1)
+    p = form.blocks[-1].columns.stop
+    cells = blocks.setting("sample")
     chosen = batches.sample(n, p, cells, clock.time is not None)
-    whole, time = len(chosen) == n, clock.of_records(chosen).squeezed(chosen)
+    whole = len(chosen) == n
+    time = clock.of_records(chosen).squeezed(chosen)
     sample = (data if whole else data.isel({dim: chosen})).compute()
     known = None if mask is None else (None, sample.variables["_mask"])
     matrix = cubes.as_matrix(
@@ -82,11 +85,9 @@ def _fill(fitted: FillResult, window: xr.Dataset, clock: Clock) -> dict[Hashable
 def _parts(
     result: Filled, window: xr.Dataset, form: CubeForm, clock: Clock
 ) -> dict[Hashable, Part]:
-    form, whole, parts = (
-        dataclasses.replace(form, dataset=window),
-        batches.part_of(result, clock),
-        {},
-    )
+    form = dataclasses.replace(form, dataset=window)
+    whole = batches.part_of(result, clock)
+    parts = {}
     for block in form.blocks:
         part = Part(*(array[:, block.columns] for array in whole))
         if "_mask" in window and set(window["_mask"].dims) <= set(window[block.name].dims):

@@ -161,7 +161,8 @@ class LazyFillResult:
         )
         form = cubes.form_of(part, hints)
         matrix = cubes.as_matrix(form, (None, values.isnull()))
-        job, layer = fill_input.job(matrix, (None, None), None, True), self._layers[name][0]
+        job = fill_input.job(matrix, (None, None), None, True)
+        layer = self._layers[name][0]
         gaps = np.isnan(matrix.X) & job.modelled
         known = [form.flat(form.blocks[0], array)[gaps] for array in (values, stderr)]
         estimate = Estimate(known[0], known[1], layer.calibration)

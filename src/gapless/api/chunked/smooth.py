@@ -124,10 +124,8 @@ def _steps(plan: Plan, axes: coordinates.Axes, h: Floats, dim: Hashable) -> Floa
 def _cuts(
     plan: Plan, steps: dict[Hashable, Floats], axes: coordinates.Axes
 ) -> dict[Hashable, list[Span]]:
-    cells, given = (
-        blocks.setting("side") ** 2 * blocks.setting("window") / 2,
-        list(plan.axes.values()),
-    )
+    cells = blocks.setting("side") ** 2 * blocks.setting("window") / 2
+    given = list(plan.axes.values())
     margins = {dim: min(math.ceil(_MARGIN / steps[dim].min()), plan.along[dim]) for dim in steps}
     periodic = plan.options.periodic
     periods = [] if periodic is None else list(periodic) if isinstance(periodic, dict) else [0]
@@ -181,7 +179,8 @@ def _block(
     y: NDArray[Any],
     means: NDArray[Any] | None,
 ) -> NDArray[Any]:
-    own, d = tuple(span.own for span in spans.values()), len(plan.along)
+    own = tuple(span.own for span in spans.values())
+    d = len(plan.along)
     found = np.full(y.shape, np.nan)
     if not np.isnan(y).all():
         result = plan.run(xr.Variable(list(spans), y))
@@ -198,7 +197,8 @@ def _block(
                 for p, which in ((coarse, ...), (plan, deep))
             )
             wide = smooth_arrays.run(means[here].ravel(), x, coarse.options._replace(at=at))
-            fine, far = np.nan_to_num(found[here][deep]), wide.stderr if errors else wide.values
+            fine = np.nan_to_num(found[here][deep])
+            far = wide.stderr if errors else wide.values
             found[here][deep] = fine + share[deep] * (far - fine)
     return found[own].astype(dtype)
 

@@ -36,10 +36,8 @@ class Stretch(NamedTuple):
 def stretch(window: Span, n: int, clock: Clock) -> Stretch:
     starts = np.linspace(0, max(n - _ANCHOR, 0), _ANCHORS).astype(np.int64)
     records = np.union1d(window.read, np.add.outer(starts, np.arange(min(_ANCHOR, n))))
-    first, time = (
-        int(records.searchsorted(window.low)),
-        clock.of_records(records).squeezed(records, _ANCHOR),
-    )
+    first = int(records.searchsorted(window.low))
+    time = clock.of_records(records).squeezed(records, _ANCHOR)
     return Stretch(
         records, slice(first, first + len(window.read)), time, clock.of_records(window.read)
     )

@@ -47,7 +47,8 @@ class CubeForm:
         return {} if self.dim is None else {self.dim: self.dataset.sizes[self.dim]}
 
     def _shaped(self, block: Block, X: NDArray[Any]) -> NDArray[Any]:
-        sizes, dims = self._records() | block.sizes, self.dataset.variables[block.name].dims
+        sizes = self._records() | block.sizes
+        dims = self.dataset.variables[block.name].dims
         part = X[:, block.columns].reshape(*sizes.values())
         return part.transpose([list(sizes).index(dim) for dim in dims])
 
@@ -220,7 +221,8 @@ def read(data: xr.DataArray | xr.Dataset, hints: Hints) -> Matrix:
 
 def find_mask(form: CubeForm) -> tuple[Hashable | None, xr.Variable] | None:
     """Its name, if it is one of the dataset's variables, and where it leaves cells empty."""
-    mask, data = form.hints.mask, [block.name for block in form.blocks]
+    mask = form.hints.mask
+    data = [block.name for block in form.blocks]
     if mask is False:
         return None
     if mask is None or isinstance(mask, str):
@@ -237,7 +239,8 @@ def find_mask(form: CubeForm) -> tuple[Hashable | None, xr.Variable] | None:
 def as_matrix(form: CubeForm, mask: tuple[Hashable | None, xr.Variable] | None) -> Matrix:
     dataset, blocks = form.dataset, form.blocks
     X = np.empty((dataset.sizes.get(form.dim, 1), blocks[-1].columns.stop))
-    empty, limits = mask and np.zeros(X.shape, bool), np.empty((2, X.shape[1]))
+    empty = mask and np.zeros(X.shape, bool)
+    limits = np.empty((2, X.shape[1]))
     for block in blocks:
         variable = dataset.variables[block.name]
         X[:, block.columns] = form.flat(block, variable)
@@ -249,7 +252,8 @@ def as_matrix(form: CubeForm, mask: tuple[Hashable | None, xr.Variable] | None) 
     time, notes = find_time(form)
     if mask and mask[0] is not None:
         notes.append(f"Mask: {mask[0]!r}. Its {int(mask[1].sum()):,} cells of land stay empty.")
-    names, clock = [block.name for block in blocks], cf.times(dataset, form.dim)
+    names = [block.name for block in blocks]
+    clock = cf.times(dataset, form.dim)
     quantities = [
         Quantity(name, str(dataset[name].attrs.get("units", "")), columns, tuple(sizes.values()))
         for name, sizes, columns, _ in blocks
@@ -294,7 +298,8 @@ def _places(blocks: list[Block]) -> tuple[Any, Any]:
     """Each column's place and layer. A variable without places lies in the middle of the others."""
     if not any(block.places for block in blocks):
         return None, None
-    lonlat, layers = np.full((blocks[-1].columns.stop, 2), np.nan), list[Ints]()
+    lonlat = np.full((blocks[-1].columns.stop, 2), np.nan)
+    layers = list[Ints]()
     for _, sizes, columns, places in blocks:
         for k, place in enumerate(places):
             lonlat[columns, k] = place.set_dims(sizes).transpose(*sizes).values.ravel()

@@ -82,7 +82,8 @@ class FrameForm:
         measured = [0] if self.series else [columns.position(frame, name) for name in self.names]
         named = self.hints.time if np.ndim(self.hints.time) == 0 else None
         hints = Hints(time=named if time is None else time, reject=self.hints.reject)
-        form, labels = _form(data, frame, measured, hints), columns.labels(frame, measured)
+        form = _form(data, frame, measured, hints)
+        labels = columns.labels(frame, measured)
         found = columns.find_time(labels, hints.time)
         if self.pivot is None:
             return _matrix(form, _series_time(form, found and long.distinct(found[1])), [])
@@ -162,10 +163,8 @@ def read(data: Any, hints: Hints) -> Matrix:
                 "stations tells those rows apart."
             )
     notes = _notes(form, found[0] if found and time is not None else None)
-    wide, (lonlat, layers) = (
-        _matrix(form, _series_time(form, time), notes),
-        _places(form, hints.lonlat),
-    )
+    wide = _matrix(form, _series_time(form, time), notes)
+    lonlat, layers = _places(form, hints.lonlat)
     return dataclasses.replace(wide, lonlat=lonlat, layers=layers)
 
 
@@ -288,7 +287,8 @@ def _own_places(form: FrameForm) -> Floats | None:
 
 def _places(form: FrameForm, lonlat: Any) -> tuple[Floats | None, Ints | None]:
     """Each column's place and layer."""
-    pivot, by_name = form.pivot, isinstance(lonlat, pd.DataFrame | Mapping)
+    pivot = form.pivot
+    by_name = isinstance(lonlat, pd.DataFrame | Mapping)
     if pivot is None:
         if by_name:
             return stations.looked_up(lonlat, [form.names]), None
@@ -299,5 +299,6 @@ def _places(form: FrameForm, lonlat: Any) -> tuple[Floats | None, Ints | None]:
     places = stations.looked_up(lonlat, keys) if by_name else _own_places(form)
     if places is None:
         return None, None
-    layers, quantities = stations.layers(places, keys), np.arange(len(form.measured))[:, None]
+    layers = stations.layers(places, keys)
+    quantities = np.arange(len(form.measured))[:, None]
     return np.tile(places, (len(quantities), 1)), (quantities * (layers.max() + 1) + layers).ravel()

@@ -29,7 +29,8 @@ def is_label(name: Any, values: Floats, may_count: bool) -> bool:
     if not (may_count or means("label", name)):
         return False
     known = values[~np.isnan(values)]
-    whole, complete = bool((known == known.round()).all()), len(known) == len(values)
+    whole = bool((known == known.round()).all())
+    complete = len(known) == len(values)
     if not means("label", name):
         return whole and complete and len(known) > 3 and bool((np.diff(known) == 1).all())
     if means("time", name):

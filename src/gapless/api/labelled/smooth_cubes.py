@@ -24,7 +24,8 @@ def run(
 ) -> SmoothResult:
     """`stored` holds lazy variables in a file, decoded, from which blocks read directly."""
     dataset = cubes.as_dataset(y) if isinstance(y, xr.DataArray) else y
-    names, weights = named.as_names(x), named.as_names(options.weights) or []
+    names = named.as_names(x)
+    weights = named.as_names(options.weights) or []
     if x is not None and not names:
         dataset, names = _with_coordinates(dataset, x)
     dims = None if dim is None else [dim] if isinstance(dim, str) else list(dim)
@@ -72,7 +73,8 @@ def _run(plan: Plan, variable: xr.Variable, stored: Any, name: Hashable) -> Smoo
 
 def _with_coordinates(dataset: xr.Dataset, x: Any) -> tuple[xr.Dataset, list[Any]]:
     """Coordinates that come as arrays lie along the data's first dimension."""
-    dim, given = next(iter(next(iter(dataset.values())).dims)), coordinates.columns("x", x)
+    dim = next(iter(next(iter(dataset.values())).dims))
+    given = coordinates.columns("x", x)
     if len(given[0]) != dataset.sizes[dim]:
         raise InputError(f"x has {len(given[0])} samples, but {dim!r} has {dataset.sizes[dim]}.")
     axes = {f"x{k}": (dim, np.asarray(axis)) for k, axis in enumerate(given)}
@@ -120,7 +122,8 @@ def _axis(dataset: xr.Dataset, name: Hashable) -> xr.Variable:
 
 def _onto(dataset: xr.Dataset, names: list[Any], options: Options) -> Any:
     if options.at is not None:
-        axes, dims = coordinates.columns("at", options.at, len(names)), ["point"] * len(names)
+        axes = coordinates.columns("at", options.at, len(names))
+        dims = ["point"] * len(names)
     elif options.grid is not None:
         axes, dims = named.grid_axes(options.grid, len(names)), names
     else:

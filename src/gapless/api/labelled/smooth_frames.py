@@ -15,7 +15,8 @@ from gapless.numerics.arrays import Floats
 
 
 def run(y: Any, x: Any, options: Options) -> SmoothResult:
-    names, weights = named.as_names(x), named.as_names(options.weights) or []
+    names = named.as_names(x)
+    weights = named.as_names(options.weights) or []
     form = frames.form_of(y, Hints(), [*(names or ()), *weights])
     if weights:
         options = options._replace(weights=_label(form, weights[0]))
@@ -30,7 +31,8 @@ def run(y: Any, x: Any, options: Options) -> SmoothResult:
     values = form.wide(columns.floats(form.frame.iloc[:, form.measured]), np.nan)
     if form.pivot and any(part is not None for part in (options.at, options.grid, options.weights)):
         raise InputError("A long table is smoothed at its own rows, and without weights.")
-    result, index = smooth_arrays.run(values, x, options), _index(options, names)
+    result = smooth_arrays.run(values, x, options)
+    index = _index(options, names)
 
     def labelled(array: Floats) -> Any:
         if index is None:
@@ -65,12 +67,11 @@ def _own_axes(form: FrameForm) -> tuple[FrameForm, list[Any], Any]:
 
 def _index(options: Options, names: list[Any]) -> pd.Index | None:
     if options.at is not None:
-        axes, join = (
-            list(coordinates.columns("at", options.at, len(names))),
-            pd.MultiIndex.from_arrays,
-        )
+        axes = list(coordinates.columns("at", options.at, len(names)))
+        join = pd.MultiIndex.from_arrays
     elif options.grid is not None:
-        axes, join = named.grid_axes(options.grid, len(names)), pd.MultiIndex.from_product
+        axes = named.grid_axes(options.grid, len(names))
+        join = pd.MultiIndex.from_product
     else:
         return None
     return pd.Index(axes[0], name=names[0]) if len(axes) == 1 else join(axes, names=names)

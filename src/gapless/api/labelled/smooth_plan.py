@@ -39,7 +39,8 @@ class Plan:
         return variable.set_dims(self.along).transpose(*self.along).values
 
     def run(self, variable: xr.Variable) -> SmoothResult:
-        y, options = variable.transpose(*self.along, *self.across).values, self.options
+        y = variable.transpose(*self.along, *self.across).values
+        options = self.options
         own = self.on_grid and not self.across and options.grid is None
         if (weights := options.weights) is not None:
             weights = self.spread(weights) if own else self.spread(weights).ravel()

@@ -24,13 +24,13 @@ def decoded(name: Hashable, variable: xr.Variable) -> xr.Variable:
             variable = xr.conventions.decode_cf_variable(
                 name, variable, decode_times=False, decode_timedelta=False
             )
-    (low, high), stored = valid_range(variable), _stored_type(variable)
+    low, high = valid_range(variable)
+    stored = _stored_type(variable)
     slack = abs(_scale(variable)[0]) / 2 if stored.kind in "iu" else 0
-    low, high = low - slack, min(high + slack, 0.999 * _DEFAULT_FLOAT)
-    values, unwritten = (
-        variable.data,
-        "_FillValue" not in variable.encoding and stored.str[1:] in _DEFAULT_FILLS,
-    )
+    low = low - slack
+    high = min(high + slack, 0.999 * _DEFAULT_FLOAT)
+    values = variable.data
+    unwritten = "_FillValue" not in variable.encoding and stored.str[1:] in _DEFAULT_FILLS
     if isinstance(values, np.ndarray) and not unwritten and _within(values, low, high):
         return variable
     with np.errstate(over="ignore"):
@@ -96,7 +96,8 @@ def holding(variable: xr.Variable, values: NDArray[Any], dims: Any = None) -> xr
     Where one would not fit the packed type, or would read as a gap, all are stored unpacked.
     """
     attrs, encoding = dict(variable.attrs), dict(variable.encoding)
-    stored, (scale, offset) = _stored_type(variable), _scale(variable)
+    stored = _stored_type(variable)
+    scale, offset = _scale(variable)
     codes = [
         code
         for key in _PACKING[-2:]
@@ -148,11 +149,13 @@ def _without_packing(
 def _packs(values: NDArray[Any], variable: xr.Variable, codes: list[Any]) -> bool:
     if not isinstance(values, np.ndarray):  # What lazy values will be is not known yet.
         return False
-    stored, (scale, offset) = _stored_type(variable), _scale(variable)
+    stored = _stored_type(variable)
+    scale, offset = _scale(variable)
     if values.dtype.kind in "iu":
         return True
     packed = np.rint((values - offset) / scale)  # In the precision in which xarray will pack them.
-    low, high = np.fmin.reduce(packed, None), np.fmax.reduce(packed, None)
+    low = np.fmin.reduce(packed, None)
+    high = np.fmax.reduce(packed, None)
     if float(low) < np.iinfo(stored).min or float(high) > np.iinfo(stored).max:
         return False
     taken = [code for code in np.array(codes).astype(stored) if low <= code <= high]

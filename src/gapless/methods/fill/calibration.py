@@ -116,7 +116,8 @@ def cross_checked(trial: Trial, p: int) -> tuple[Floats, Floats]:
         half = np.arange(len(half)) % 2 == 0
     errors, levels = np.empty((2, len(half)))
     for tested in half, ~half:
-        how, (opinions, truth, columns, _) = calibrate(trial.part(~tested), p), trial.part(tested)
+        how = calibrate(trial.part(~tested), p)
+        opinions, truth, columns, _ = trial.part(tested)
         errors[tested] = truth - how.estimate(opinions, columns)
         levels[tested] = how.level(errors[tested], how.standard_error(opinions, columns))
     return errors, levels
@@ -145,7 +146,8 @@ def unvalidated(names: list[str], values: int, p: int) -> Calibration:
 
 def calibrate(trial: Trial, p: int) -> Calibration:
     opinions, truth, columns, stretches = trial
-    names, estimates = list(opinions.estimates), np.array(list(opinions.estimates.values())).T
+    names = list(opinions.estimates)
+    estimates = np.array(list(opinions.estimates.values())).T
     misses = (truth - estimates @ _defaults(names)) * np.exp(-_base(opinions))
     alike = _alike(misses, stretches)
     # Long gaps have the largest errors, but say the least about the weights that short ones need.
@@ -197,7 +199,8 @@ def _weigh(names: list[str], estimates: Floats, truth: Floats, firmness: float) 
     defaults, whole = _defaults(names), _is_whole(names)
     start = estimates @ defaults
     size = np.sqrt(np.mean((truth - start) ** 2)) + 1e-150
-    changes, firm = (estimates - start[:, None] * whole) / size, 1e3 * math.sqrt(len(truth))
+    changes = (estimates - start[:, None] * whole) / size
+    firm = 1e3 * math.sqrt(len(truth))
     prior = np.diag(np.sqrt(firmness * np.mean(changes**2, axis=0)).clip(1e-3))
     targets = np.concatenate([(truth - start) / size, prior @ defaults, [firm]])
     # A correction that replaces the first estimate can take away no more than that one's weight.
@@ -221,7 +224,8 @@ def _for_each_variable(
 
 def _scale_model(clues: Floats, sizes: Floats, firmness: float) -> tuple[Floats, float]:
     """E[size] = exp(clues · factors + offset), by gamma regression with a ridge."""
-    centre, sizes = clues.mean(axis=0), sizes + 1e-12 + 1e-3 * sizes.mean()
+    centre = clues.mean(axis=0)
+    sizes = sizes + 1e-12 + 1e-3 * sizes.mean()
     design = np.column_stack([clues - centre, np.ones(len(sizes))])
     ridge = np.append(np.full(len(centre), firmness), 0)
     beta = np.append(0 * centre, np.log(sizes.mean()))

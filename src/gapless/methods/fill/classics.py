@@ -40,7 +40,9 @@ class Classic:
 
     @functools.cached_property
     def hidden(self) -> Hidden | None:
-        gaps, rng, parts = np.isnan(self.X), np.random.default_rng(self.seed), []
+        gaps = np.isnan(self.X)
+        rng = np.random.default_rng(self.seed)
+        parts = []
         points = None if self.lonlat is None else sphere.directions(*self.lonlat.T).T
         masks = hiding.rounds(gaps, np.ones(len(gaps), bool), self.time is not None, points, rng)
         for mask in masks[:_ROUNDS]:

@@ -143,8 +143,10 @@ def _first_moments(parts: list[Floats], covariance: Floats, pooled: bool) -> lis
     """
     p = len(covariance)
     first, mean = Gaussian(np.zeros(p), covariance), np.zeros(p)
-    done, P = [first.complete(Z, Gaps(np.isnan(Z))) for Z in parts], first.precision
-    summed, n = [given.summed(p) for _, given in done], sum(map(len, parts))
+    done = [first.complete(Z, Gaps(np.isnan(Z))) for Z in parts]
+    P = first.precision
+    summed = [given.summed(p) for _, given in done]
+    n = sum(map(len, parts))
     if not pooled:  # Generalized least squares, with a tenth of a record's worth of pull to 0.
         information = (n + 0.1) * np.eye(p) - sum(summed) @ P
         mean = np.linalg.solve(information, sum(x.sum(axis=0) for x, _ in done))
@@ -164,7 +166,8 @@ def iterate(
 ) -> Covariance:
     """Go on from a model, with each record counted so many times."""
     folds = [_Fold(Z, Gaps(np.isnan(Z)), counts) for Z, counts in zip(parts, repeats, strict=True)]
-    pace, before = np.ones(len(model.weights)), np.zeros(len(model.weights))
+    pace = np.ones(len(model.weights))
+    before = np.zeros(len(model.weights))
     for iteration in range(schedule.learning + schedule.settling):
         learning = iteration < schedule.learning
         held = len(parts) // 5 * (learning and schedule.hold_out)
@@ -196,7 +199,8 @@ def _pass(
 ) -> tuple[Covariance, Floats]:
     """Fill each fold from the others, less the first `held`. The `judges` give the gradient."""
     prior, p = model.prior, len(model.prior.unit)
-    mixed, total = mixture.mix(weights, prior), _add(model.moments[held:])
+    mixed = mixture.mix(weights, prior)
+    total = _add(model.moments[held:])
 
     def step(f: int) -> _Step:
         Z, gaps, repeats = folds[f]

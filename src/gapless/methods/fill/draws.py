@@ -31,7 +31,8 @@ def scores(stages: Stages, asked: Bools, noise: Floats, seed: int | None) -> Flo
         found /= np.sqrt(np.mean(found**2, axis=0))
     if seed is None or not found.size:
         return found
-    rng, parts = np.random.default_rng(seed), [Z[fold] for fold in stages.training]
+    rng = np.random.default_rng(seed)
+    parts = [Z[fold] for fold in stages.training]
     # EM forgets its start by about the share that is missing, at each iteration.
     known = max(float(np.mean(~np.isnan(np.vstack(parts)), axis=0).min()), 0.01)
     schedule = Schedule(

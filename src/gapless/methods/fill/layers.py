@@ -35,14 +35,13 @@ class Layers(NamedTuple):
 
 def find(Z: Floats, points: Floats, numbers: Ints) -> Layers:
     """From standardized values that two layers have at the same place and time."""
-    spots, count = np.unique(points, axis=0, return_inverse=True)[1].ravel(), numbers.max() + 1
+    spots = np.unique(points, axis=0, return_inverse=True)[1].ravel()
+    count = numbers.max() + 1
     some = Z[:: len(Z) * (spots.max() + 1) * count // _MOST_VALUES + 1]
     table = np.full((len(some), spots.max() + 1, count), np.nan)
     table[:, spots, numbers] = some
-    values, known = (
-        np.nan_to_num(table).reshape(-1, count),
-        1.0 * ~np.isnan(table).reshape(-1, count),
-    )
+    values = np.nan_to_num(table).reshape(-1, count)
+    known = 1.0 * ~np.isnan(table).reshape(-1, count)
     squares = (values**2).T @ known
     d, V = np.linalg.eigh(values.T @ values / (np.sqrt(squares * squares.T) + 1))
     coupling = (V * d.clip(0)) @ V.T + 1e-3 * np.eye(count)

@@ -54,10 +54,13 @@ def mix(weights: Floats, prior: Prior) -> tuple[Floats, ...] | None:
 
 def _tapers(R: Floats) -> Floats:
     """Even powers of the correlation, which are positive semidefinite as it is."""
-    stack, power, squares = [], 2, R**2 / np.outer(R.diagonal(), R.diagonal())
+    stack = []
+    power = 2
+    squares = R**2 / np.outer(R.diagonal(), R.diagonal())
     for wanted in _POWERS:
         while power < wanted:
-            squares, power = np.where(squares > 1e-30, squares, 0) ** 2, 2 * power
+            squares = np.where(squares > 1e-30, squares, 0) ** 2
+            power = 2 * power
         stack.append(squares)
     return np.array(stack)
 
@@ -82,10 +85,8 @@ def likelihood_terms(R: Floats, L: Floats, P: Floats, x: Floats, Q: Floats, prio
     """For each part B, the gradient's two terms: Σ αᵀBα, and its expectation tr((nP − PQP) B)."""
     alpha, D = x @ P, _deviations(R, prior)
     sides = np.array([alpha.T @ alpha, len(x) * P - linalg.product(linalg.product(P, Q), P)])
-    tapered, tapers = (
-        (sides * R).reshape(2, -1),
-        _tapers(R) if prior.kernels is None else prior.kernels,
-    )
+    tapered = (sides * R).reshape(2, -1)
+    tapers = _tapers(R) if prior.kernels is None else prior.kernels
     led = sides.reshape(2, -1) @ L.ravel()
     terms = [
         tapered.sum(axis=1) + led,
@@ -112,7 +113,8 @@ def stationary(target: Floats, prior: Prior) -> Floats | None:
     """The weights for `of_kernels` that are likeliest under this covariance."""
     if prior.kernels is None:
         return None
-    count, units = len(prior.kernels) + 1, np.outer(prior.unit, prior.unit)
+    count = len(prior.kernels) + 1
+    units = np.outer(prior.unit, prior.unit)
     weights = np.full(count, 1 / count)
     for _ in range(_STATIONARY_STEPS):
         P = inverse(of_kernels(weights, prior))

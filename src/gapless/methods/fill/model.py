@@ -82,8 +82,10 @@ class Model:
     def scores(self, count: int, rng: np.random.Generator) -> Floats:
         """(count, gap): standard normal numbers that vary together as the gaps' errors do."""
         problem, weights = self.problem, self.estimate.calibration.weights
-        asked, total = _asked(problem.Z, problem.rows), max(count, draws.FEWEST * problem.timed)
-        noise, seed = rng.normal(size=(total, *problem.Z.shape)), int(rng.integers(2**32))
+        asked = _asked(problem.Z, problem.rows)
+        total = max(count, draws.FEWEST * problem.timed)
+        noise = rng.normal(size=(total, *problem.Z.shape))
+        seed = int(rng.integers(2**32))
         view = max(
             range(len(problem.views)),
             key=lambda v: sum(
@@ -122,7 +124,9 @@ class _Fitted(NamedTuple):
 
 def fit(problem: Problem, advance: Advance) -> Model:
     """`advance` is told of each further share of the work that is done."""
-    tiles, real, pilots = problem.tiles, _asked(problem.Z, problem.rows), _pilots(problem)
+    tiles = problem.tiles
+    real = _asked(problem.Z, problem.rows)
+    pilots = _pilots(problem)
     masks, afresh = _trials(problem)
     # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
     turns = min(len(tiles), len(masks), 2)
@@ -241,7 +245,8 @@ def _joined(answers: list[_Answer]) -> _Answer:
 
 def _in_order(answers: list[_Answer], records: Ints) -> tuple[_Answer, Ints]:
     """All tiles' cells, and the order that puts them row by row in the caller's records."""
-    answer, record_of = _joined(answers), np.zeros(records.max() + 1, np.int64)
+    answer = _joined(answers)
+    record_of = np.zeros(records.max() + 1, np.int64)
     record_of[records] = np.arange(len(records))
     return answer, np.argsort(
         record_of[answer.rows] * (answer.columns.max(initial=0) + 1) + answer.columns, kind="stable"
@@ -257,16 +262,15 @@ def _estimate(
         return Estimate(values[order], errors[order], how)
     assert problem.points is not None
     layer = np.zeros(asked.shape[1], int) if problem.layers is None else problem.layers.numbers
-    pieces, whole = defaultdict(list), np.zeros((2, *asked.shape[::-1]))
+    pieces = defaultdict(list)
+    whole = np.zeros((2, *asked.shape[::-1]))
     for rows, columns, opinions, tile in answers:
         assert tile is not None
         answered = tile.columns[: tile.core + tile.rim]
         whole[:, columns, rows] = problem.restored(how, opinions, columns, columns)
         for number in np.unique(layer[answered]):
-            own, core = (
-                answered[layer[answered] == number],
-                np.sum(layer[answered[: tile.core]] == number),
-            )
+            own = answered[layer[answered] == number]
+            core = np.sum(layer[answered[: tile.core]] == number)
             pieces[number].append(Piece(own, int(core), problem.points[own], *whole[:, own]))
     for columns, values, errors in (part for own in pieces.values() for part in seams.joined(own)):
         whole[:, columns] = values, errors
@@ -274,7 +278,8 @@ def _estimate(
 
 
 def _calibrate(problem: Problem, tried: _Answer) -> tuple[dict[bool, Calibration], Hidden | None]:
-    truth, p = problem.Z[tried.rows, tried.columns], len(problem.scale)
+    truth = problem.Z[tried.rows, tried.columns]
+    p = len(problem.scale)
     known = int(np.count_nonzero(~np.isnan(problem.Z)))
     timeless = Opinions(
         *({k: v for k, v in part.items() if not k.startswith("time")} for part in tried.opinions)

@@ -54,7 +54,8 @@ class Problem:
         return Choices(pooled, len(self.views) > 1)
 
     def fit_tile(self, tile: Tile, starts: list[Start] | None) -> list[Stages]:
-        Z, prior = self.Z.take(tile.columns, axis=1), self._prior(tile.columns)
+        Z = self.Z.take(tile.columns, axis=1)
+        prior = self._prior(tile.columns)
         noise = np.random.default_rng(self.seed).normal(size=Z.shape if self.timed else 0)
         return [
             stages.fit(
@@ -83,7 +84,8 @@ class Problem:
         self, how: Calibration, opinions: Opinions, columns: Ints, calibrated_as: Ints
     ) -> tuple[Floats, Floats]:
         """Some cells' values and standard errors, in the data's units."""
-        scale, errors = self.scale[columns], how.standard_error(opinions, calibrated_as)
+        scale = self.scale[columns]
+        errors = how.standard_error(opinions, calibrated_as)
         values = self.centre[columns] + scale * how.estimate(opinions, calibrated_as)
         return values, scale * np.sqrt(errors**2 + self.doubt[columns])
 
@@ -98,7 +100,8 @@ def pose(
     choices: Choices | None = None,
 ) -> Problem:
     """A column of X may be empty only if there are points, and its layer has a value."""
-    counts, groups = np.count_nonzero(~np.isnan(X), axis=0), layers.groups(layer, X.shape[1])
+    counts = np.count_nonzero(~np.isnan(X), axis=0)
+    groups = layers.groups(layer, X.shape[1])
     few = np.median(counts) < _POOLED_BELOW if choices is None else choices.pooled is not None
     pooled = points is not None and bool(few)
     centre, scale, doubt = np.zeros((3, len(counts)))
@@ -150,7 +153,8 @@ def pose(
 
 def _own_units(X: Floats, points: Floats | None) -> tuple[Floats, Floats, Floats]:
     """Each variable's centre, scale and doubt. What it cannot tell comes from its neighbours."""
-    counts, (centre, scale) = np.count_nonzero(~np.isnan(X), axis=0), mean_and_spread(X)
+    counts = np.count_nonzero(~np.isnan(X), axis=0)
+    centre, scale = mean_and_spread(X)
     # A handful of values says little about the next.
     doubt = np.where((counts > 0) & (counts < 10), 4 / np.maximum(counts, 1) ** 2, 0)
     lacking, having = np.flatnonzero(~(scale > 0)), np.flatnonzero(scale > 0)

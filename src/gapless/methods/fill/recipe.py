@@ -45,10 +45,8 @@ def learn(
     """Also returns the fill of the tiles' cores, and the values that were hidden in them."""
     posed = problem.pose(X, points, time, seed, tiles=tiles)
     fitted = model.fit(posed, lambda share: None)
-    how, cores = (
-        fitted.estimate.calibration,
-        np.concatenate([tile.columns[: tile.core] for tile in tiles]),
-    )
+    how = fitted.estimate.calibration
+    cores = np.concatenate([tile.columns[: tile.core] for tile in tiles])
     shared = dataclasses.replace(
         how,
         weights={name: weights[:1] for name, weights in how.weights.items()},

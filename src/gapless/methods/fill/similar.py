@@ -51,8 +51,11 @@ class _Space(NamedTuple):
 
 def corrections(Z: Floats, given: Inverses, donors: Donors) -> Floats:
     """(kind, n, p), to be added to the conditional mean."""
-    patterns, p, count = given.patterns, Z.shape[1], len(donors.numbers)
-    out, size = np.zeros((CORRECTIONS, *Z.shape)), min(_NEIGHBOURS, count - 1)
+    patterns = given.patterns
+    p = Z.shape[1]
+    count = len(donors.numbers)
+    out = np.zeros((CORRECTIONS, *Z.shape))
+    size = min(_NEIGHBOURS, count - 1)
     if size < 4:
         return out
 
@@ -111,13 +114,11 @@ def _distances(
         total[i], product[i] = 0.0, 1.0
     for v in range(len(z)):
         if z[v] == z[v]:
-            values, variances, centre, extra, used = (
-                others[0][v],
-                others[1][v],
-                z[v],
-                variance[v],
-                used + 1,
-            )
+            values = others[0][v]
+            variances = others[1][v]
+            centre = z[v]
+            extra = variance[v]
+            used = used + 1
             for i in range(count if kind == 0 else 0):
                 total[i] += (values[i] - centre) ** 2 + variances[i] + extra
             for i in range(count if kind else 0):
@@ -138,7 +139,9 @@ def _covariance(distance: float, kind: int) -> float:
 @inner
 def _find_neighbours(z: Floats, record: int, kind: int, donors: Donors, space: _Space) -> None:
     """Choose the nearest donors, and write the kernel among them and to the record."""
-    distances, nearest, size = space.distances[0], space.nearest, len(space.nearest)
+    distances = space.distances[0]
+    nearest = space.nearest
+    size = len(space.nearest)
     point, variance = space.point[0], space.point[1]
     for v in range(len(z)):
         variance[v] = 0.0
@@ -155,10 +158,8 @@ def _find_neighbours(z: Floats, record: int, kind: int, donors: Donors, space: _
     for i in range(size):
         space.kernel[size, i] = _covariance(distances[nearest[i]], kind)
         for v in range(len(z)):
-            space.local[0, v, i], space.local[1, v, i] = (
-                donors.values[v, nearest[i]],
-                donors.variances[v, nearest[i]],
-            )
+            space.local[0, v, i] = donors.values[v, nearest[i]]
+            space.local[1, v, i] = donors.variances[v, nearest[i]]
     for i in range(size):
         for v in range(len(z)):
             point[v], variance[v] = space.local[0, v, i] + 0 * z[v], space.local[1, v, i]

@@ -62,7 +62,8 @@ def tiles(points: Floats, order: Ints, placed: bool) -> list[Tile]:
         around = tree.query(centre, min(p, 12 * _CORE))[1]
         around = around[~np.isin(around, core)]
         distances = KDTree(points[core]).query(points[around])[0]
-        around, step = around[np.argsort(distances, kind="stable")], np.partition(distances, 20)[20]
+        around = around[np.argsort(distances, kind="stable")]
+        step = np.partition(distances, 20)[20]
         rim = min(int(np.sum(distances < 1.5 * step)), _HALO * 2 // 3) * placed
         beyond = np.setdiff1d(rng.integers(p, size=_FAR // 5), np.append(around, core))
         ranks = np.geomspace(_HALO + 1, len(around), _FAR - len(beyond)).astype(int) - 1

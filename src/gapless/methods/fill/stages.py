@@ -110,7 +110,8 @@ def fit(
     Z, rng, (n, p) = view.forward(Z), np.random.default_rng(seed), Z.shape
     folds, schedule = _plan(n, p, prior)
     rows = covariance.split(n, folds, timed, rng)
-    informative, most = np.any(~np.isnan(Z), axis=1), max(_MOST_RECORDS, 20 * p)
+    informative = np.any(~np.isnan(Z), axis=1)
+    most = max(_MOST_RECORDS, 20 * p)
     training = [fold[informative[fold]][:: n // most + 1] for fold in rows]
     parts = [Z[fold] for fold in training]
     stationary = None if start is None else start.stationary
@@ -120,7 +121,8 @@ def fit(
         model = covariance.fit(parts, prior, _AGAIN._replace(settling=4, easing=2), start.weights)
     else:
         model = covariance.fit_from(parts, prior, start.weights, stationary)
-    completion, spectra = complete(Z, list(zip(rows, model.folds, strict=True))), None
+    completion = complete(Z, list(zip(rows, model.folds, strict=True)))
+    spectra = None
     if timed:
         spectra = temporal.fit(
             completion.values,
@@ -179,7 +181,8 @@ def complete(Z: Floats, folds: Folds) -> Completion:
         rows, gaussian = pieces[number]
         part = Z[rows]
         x, given = gaussian.complete(part, Gaps(np.isnan(part)))
-        out.values[rows], out.variances[rows] = x + gaussian.mean, given.variances(Z.shape[1])
+        out.values[rows] = x + gaussian.mean
+        out.variances[rows] = given.variances(Z.shape[1])
         out.surprises[rows] = (x @ gaussian.precision) ** 2 / gaussian.precision.diagonal()
 
     threads.spread_over(task, len(pieces), Z.size * (Z.shape[1] + 100) * 2e-10 * (len(folds) > 1))
@@ -192,7 +195,9 @@ def opinions(
     """About the `asked` gaps of the standardized data: `new` records, or the fitted ones."""
     gaps, estimates, found = np.isnan(data), {}, {}
     for number, stages in enumerate(all_stages):
-        Z, view, last = stages.view.forward(data), stages.view, stages is all_stages[-1]
+        Z = stages.view.forward(data)
+        view = stages.view
+        last = stages is all_stages[-1]
         unchanged = not new and np.array_equal(gaps, np.isnan(stages.Z))
         done = stages.completion if unchanged else complete(Z, stages.folds(len(Z), new))
         values, slope = view.back(done.values, done.variances)
@@ -239,10 +244,12 @@ def _between_values(gaps: Bools) -> Bools:
 
 
 def _from_similar(stages: Stages, Z: Floats, done: Completion, asked: Bools, new: bool) -> Floats:
-    gaussian, wanted = stages.model.overall, np.flatnonzero(asked.any(axis=1))
+    gaussian = stages.model.overall
+    wanted = np.flatnonzero(asked.any(axis=1))
     source = stages.completion
     chosen = np.arange(0, len(source.values), len(source.values) // similar.MOST_DONORS + 1)
-    values, out = source.values[chosen], np.zeros((similar.CORRECTIONS, *Z.shape))
+    values = source.values[chosen]
+    out = np.zeros((similar.CORRECTIONS, *Z.shape))
     pulls = (values - gaussian.mean) @ gaussian.precision
     for rows, _ in batches(Z, [(wanted, gaussian)]):
         place = np.full(max(len(Z), len(source.values)), -1)

@@ -59,7 +59,9 @@ class Series:
     """A series with gaps under a model: its precision A, and solves with the part A_mm."""
 
     def __init__(self, gaps: Bools, folds: list[tuple[Ints, Gaussian]], modes: Floats) -> None:
-        self.gaps, self.modes, self.rows = gaps, modes, [rows for rows, _ in folds]
+        self.gaps = gaps
+        self.modes = modes
+        self.rows = [rows for rows, _ in folds]
         self.turns = [gaussian.whitening(modes) for _, gaussian in folds]
         self.grouped = [Gaps(gaps[rows]) for rows in self.rows]
         self.mean = np.mean([gaussian.mean for _, gaussian in folds], axis=0)
@@ -138,7 +140,8 @@ def fit(
     start: Floats | None,
 ) -> Spectra:
     """Stochastic EM: draw the gaps, and smooth the periodogram. `start` is others' `by_rank`."""
-    modes, (n, p) = linalg.eigenpairs(model.overall.covariance)[1], gaps.shape
+    modes = linalg.eigenpairs(model.overall.covariance)[1]
+    n, p = gaps.shape
     if start is not None:
         shared = Spectra(modes, _interpolated(start, np.linspace(0, 1, _RANKS), _ranks(p)))
         if n >= _SHARED_FROM:
@@ -146,7 +149,8 @@ def fit(
     series = Series(gaps, list(zip(rows, model.folds, strict=True)), modes)
     x = completed - series.mean
     if start is None:
-        power, rounds = _smoothed(series.forward(_carried(x, gaps)) ** 2), _ROUNDS
+        power = _smoothed(series.forward(_carried(x, gaps)) ** 2)
+        rounds = _ROUNDS
     else:
         power, rounds = shared.at_length(n).power, 1
     for turn in range(rounds if gaps.any() else 0):
@@ -183,7 +187,8 @@ def _smoothed(periodogram: Floats) -> Floats:
     below, above = np.divmod(octaves * (bins * (1 - 1e-9) / (octaves[-1] or 1)), 1)
     places = np.tile(np.arange(n), 2), np.concatenate([below, below + 1]).astype(int)
     tents = scipy.sparse.csr_array((np.concatenate([1 - above, above]), places), (n, bins + 1))
-    ranks, steps = np.log(np.arange(p) + 1.5) / _MODE_WIDTH, np.arange(bins + 1.0)
+    ranks = np.log(np.arange(p) + 1.5) / _MODE_WIDTH
+    steps = np.arange(bins + 1.0)
     modes, nearby = (np.exp(np.maximum(-0.5 * (x[:, None] - x) ** 2, -60)) for x in (ranks, steps))
     modes /= modes.sum(axis=0)
 

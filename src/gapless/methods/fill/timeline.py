@@ -18,7 +18,8 @@ def usual_step(time: Floats) -> float:
 def steps(time: Floats) -> tuple[Ints, int]:
     """Each record's step, and the axis's length. The times differ, and may come in any order."""
     order = np.argsort(time)
-    apart, places = np.diff(time[order]), np.zeros(len(time), np.int64)
+    apart = np.diff(time[order])
+    places = np.zeros(len(time), np.int64)
     if len(apart):
         counts = np.maximum(np.rint(apart / usual_step(time)), 1)
         while counts.sum() > _MOST_STEPS * len(time):

@@ -62,7 +62,8 @@ def choose(groups: Sequence[Data], degree: int) -> Floats:
 
         return score
 
-    best, score = _scan(scorer(_SCANNED), np.log2(scale) + 1, lowest), scorer(_REFINED)
+    best = _scan(scorer(_SCANNED), np.log2(scale) + 1, lowest)
+    score = scorer(_REFINED)
     varying = [direction for direction in together if span @ direction > 0]
     best = _descend(score, best.clip(lowest, highest), np.ones(len(axes))).clip(lowest, highest)
     for _ in range(3 * (len(varying) > 1)):
@@ -124,7 +125,8 @@ class _Subject:
             misses = (result.rows[:-1, which] - units.centre[:, None]) / units.radius[:, None] - y
             # Each square r² / (1 − L)² counts by 1 − L, so that lone samples do not rule the sum.
             counted = np.divide(weights, free, out=np.zeros(len(free)), where=free > 1e-4)
-            leverage, squares = 1 - free.mean(), np.nan_to_num(misses**2) @ counted
+            leverage = 1 - free.mean()
+            squares = np.nan_to_num(misses**2) @ counted
             shared = leverage * self.noise.inflation(h)
             # Near interpolation, the correction for correlated noise would hang on the exact φ.
             if not shared < (0.5 if any(self.noise.neighbours) else 0.98):

@@ -75,10 +75,8 @@ def _neighbours(x: Floats, lines: Floats) -> float:
         if lag == 1 and ratio < 1.03 + 3 / math.sqrt(count):
             return 0.0
         if ratio < 1.15 * least:
-            least, level = (
-                min(least, ratio),
-                variance if lag == 1 else math.sqrt(variance * following),
-            )
+            least = min(least, ratio)
+            level = variance if lag == 1 else math.sqrt(variance * following)
         if ratio < _LEVEL_RATIO:
             break
         lag, variance = 2 * lag, following

@@ -61,7 +61,8 @@ def lattice_plan(
     """For so many queries in this box, which the bound has turned away `tries` times."""
     moments = fit.moments[0]
     margin = moments.reach * moments.h
-    sources, targets = samples.box.near(box, margin), box.near(samples.box, margin)
+    sources = samples.box.near(box, margin)
+    targets = box.near(samples.box, margin)
     with np.errstate(over="ignore"):
         extents = np.minimum(
             [(part.high - part.low) / moments.h for part in (sources, targets)], 1e12
@@ -94,7 +95,8 @@ def lattice_plan(
 
 def best_lattice(fit: Local, samples: Scattered, z: Floats, tries: int) -> Lattice:
     """A lattice over all the queries, or over their bulk where outliers would blow it up."""
-    box, count = samples.box if z is samples.points else Box.around(z), z.shape[1]
+    box = samples.box if z is samples.points else Box.around(z)
+    count = z.shape[1]
     best = lattice_plan(fit, samples, box, count, tries)
     if best.seconds < 1.3 * best.point_seconds + 1e-3:
         return best

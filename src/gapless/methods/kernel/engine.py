@@ -47,7 +47,8 @@ class Result:
         self.note(index, other.shares()[places])
 
     def shares(self) -> Floats:
-        shares, (index, partly) = np.ones(self.rows.shape[1]), self.holes()
+        shares = np.ones(self.rows.shape[1])
+        index, partly = self.holes()
         shares[index] = partly
         return shares
 
@@ -234,11 +235,9 @@ def _in_chunks(
     def task(part: slice) -> list[tuple[Ints, Floats]]:
         size = padded(min(most, part.stop - part.start), SPAN)
         buffers = [aligned(len(moments.terms) + 2, size) for moments in fit.moments]
-        out, space, flagged = (
-            aligned(fit.rows + 1, size, zeroed=False),
-            work_space(len(fit.polynomial.exponents)),
-            [],
-        )
+        out = aligned(fit.rows + 1, size, zeroed=False)
+        space = work_space(len(fit.polynomial.exponents))
+        flagged = []
         for start in range(part.start, part.stop, size):
             queries = slice(start, min(start + size, part.stop))
             sums = [add_up(k, queries, buffer) for k, buffer in enumerate(buffers)]
@@ -270,11 +269,14 @@ def _on_grid(
     result: Result,
 ) -> Ints:
     """Sum and solve strip by strip, on all threads. Returns the unsure queries."""
-    target, width = result.rows.reshape(fit.rows, *queries.shape), queries.shape[-1]
+    target = result.rows.reshape(fit.rows, *queries.shape)
+    width = queries.shape[-1]
     last = np.pad(queries.axes[-1], (0, bands.row_length(width) - width), "edge")
 
     def task(rows: slice) -> list[tuple[Ints, Floats]]:
-        out, space, flagged = np.empty((0, 0)), work_space(len(fit.polynomial.exponents)), []
+        out = np.empty((0, 0))
+        space = work_space(len(fit.polynomial.exponents))
+        flagged = []
         for strips in zip(*(bands.contract(*part, rows) for part in parts), strict=True):
             strip, shape, sums = strips[0][0], strips[0][1].shape[1:], []
             for k, (_, terms) in enumerate(strips):

@@ -50,10 +50,8 @@ class Geometry:
         for k in self.periods:
             span[k] = math.inf
         if self.lonlat is not None and isinstance(samples, Scattered):
-            middle[:3], span[:3] = (
-                0,
-                2 * np.linalg.norm(samples.points[:3], axis=0).max() * span[:3].any(),
-            )
+            middle[:3] = 0
+            span[:3] = 2 * np.linalg.norm(samples.points[:3], axis=0).max() * span[:3].any()
         return Extent(middle, span, self.lonlat is not None)
 
     def with_images(self, samples: Scattered | Gridded, margin: Floats) -> Scattered | Gridded:

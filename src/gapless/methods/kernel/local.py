@@ -113,10 +113,8 @@ def local(samples: Scattered | Gridded, extent: Extent, request: Request, distan
     ]
     centre, scale = np.full(len(h), np.nan), h
     if any(short):
-        centre, scale = (
-            np.where(short, extent.middle, np.nan),
-            np.where(short, extent.span / SHORT, h),
-        )
+        centre = np.where(short, extent.middle, np.nan)
+        scale = np.where(short, extent.span / SHORT, h)
     spatial = polynomial(active, degree, columns)
     moments = [Moments(spatial.terms, h, centre, scale, distance)]
     if request.extra == Extra.VARIANCE:

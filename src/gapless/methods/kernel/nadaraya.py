@@ -34,7 +34,8 @@ def rule_of_thumb(x: Floats, y: Floats) -> Floats:
 def estimate(x: Floats, y: Floats, h: Floats, z: Floats, tolerance: float) -> Floats:
     """x is (d, n), and z is (d, q) or x itself. All are finite."""
     known = samples.scattered(x, y[None], None)
-    whole, request = data(known, geometry(x, {}, None)), Request(h, 0, tolerance)
+    whole = data(known, geometry(x, {}, None))
+    request = Request(h, 0, tolerance)
     if z is not x:  # Above this coverage, some sample must lie in the box.
         sure = max(2 * len(y) * math.exp(-(BOX**2) / 2), COVERAGE[1])
         request = request._replace(coverage=(0.9 * sure, sure))

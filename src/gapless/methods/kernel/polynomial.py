@@ -108,14 +108,19 @@ def solve(
     the coverages at which the share is 0 and 1, and the tolerance in scaled y.
     """
     (terms, tallies, errors), (low, high, tolerance), vectors = sums, limits, space[1]
-    p, columns, g, flagged = len(basis.norms), len(units[0]), vectors[_G], splat_block(0.0)
+    p = len(basis.norms)
+    columns = len(units[0])
+    g = vectors[_G]
+    flagged = splat_block(0.0)
     largest_error = 0.0
     for moment_error in errors[: len(terms) - columns * p]:
         largest_error = max(largest_error, moment_error)
     for q in range(0, terms.shape[1], SPAN):
         coverage = load_block(terms, (0, q))
         inverse = if_less(1e-250, coverage, 1.0 / coverage, 0.0)
-        amplification, ridged, own = splat_block(1.0), splat_block(1.0), inverse
+        amplification = splat_block(1.0)
+        ridged = splat_block(1.0)
+        own = inverse
         store(g, (0,), inverse)
         if p > 1:
             amplification, ridged = _factor(terms, q, inverse, basis, space)
@@ -183,7 +188,9 @@ def _factor(
     amplification, ridged = splat_block(1.0), splat_block(1.0)
     store(pivots, (0,), splat_block(1.0))
     for degree in range(1, len(basis.ends)):
-        start, stop, ridge = basis.ends[degree - 1], basis.ends[degree], splat_block(0.0)
+        start = basis.ends[degree - 1]
+        stop = basis.ends[degree]
+        ridge = splat_block(0.0)
         for attempt in range(2):
             for j in range(start, stop):
                 for k in range(j + 1):

@@ -80,7 +80,8 @@ class Gridded:
     def scattered(self) -> Scattered:
         columns = self.columns.reshape(2, -1)
         present = np.flatnonzero(columns[0])
-        points, weights = self.grid.points(present), (columns[0, present].min(), self.weights[1])
+        points = self.grid.points(present)
+        weights = (columns[0, present].min(), self.weights[1])
         return Scattered(points, columns.take(present, axis=1), self.units, self.box, weights)
 
 
@@ -125,7 +126,8 @@ def distinct(samples: Scattered) -> Scattered:
 
 def gridded(grid: Grid, y: Floats, weights: Floats | None) -> Gridded:
     """From an array with NaN for its gaps and some value, and positive weights of its shape."""
-    columns, rows = bands.empty(1 + (weights is not None), y.shape), y.reshape(-1, y.shape[-1])
+    columns = bands.empty(1 + (weights is not None), y.shape)
+    rows = y.reshape(-1, y.shape[-1])
     scaled, greatest = _NOTHING, 1.0
     if weights is not None:
         scaled = np.where(np.isnan(rows), 0, weights.reshape(rows.shape))
@@ -192,7 +194,8 @@ def _summarize(y: Floats, spare: Floats) -> tuple[float, float, float, float]:
     store(spare, (0,), low)
     store(spare, (SPAN,), high)
     for i in range(SPAN):
-        least, greatest = min(least, spare[i]), max(greatest, spare[SPAN + i])
+        least = min(least, spare[i])
+        greatest = max(greatest, spare[SPAN + i])
     return total(count), total(sums), least, greatest
 
 

@@ -105,7 +105,8 @@ def gridded(grid: Grid, y: Floats, weights: Floats | None, shape: Shape) -> Smoo
     grid, orders = _rising(grid, shape.periods)
     y = y if weights is None else np.where(weights > 0, y, np.nan)
     for k, order in orders.items():
-        y, weights = y.take(order, axis=k), None if weights is None else weights.take(order, axis=k)
+        y = y.take(order, axis=k)
+        weights = None if weights is None else weights.take(order, axis=k)
     space = Geometry(tuple(range(y.ndim)), shape.periods)
     return Smoother(
         [([0], estimator.data(samples.gridded(grid, y, weights), space))], space, 1, None

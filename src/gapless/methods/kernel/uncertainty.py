@@ -31,7 +31,8 @@ _ROUGH = 1e-2
 def standard_errors(data: Data, request: Request, queries: Queries) -> Floats:
     """A row for each column of y."""
     request = request._replace(extra=Extra.VARIANCE, tolerance=max(request.tolerance, 1e-5))
-    noise, first = correlation.along_axes(data.samples), data.fit(request, queries)
+    noise = correlation.along_axes(data.samples)
+    first = data.fit(request, queries)
     holes, share = first.holes()
     at_samples = first if queries is data.places else data.fit(request, data.places)
     variance = _residual_variance(data, request, noise, at_samples, queries)
@@ -74,12 +75,10 @@ def _residual_variance(
             spread[:, None], queries.size if isinstance(queries, Grid) else queries.shape[1], axis=1
         )
 
-    v, free, leverage, squares = (
-        v[usable],
-        free[usable],
-        leverage[usable].mean(),
-        squares[usable].mean(),
-    )
+    v = v[usable]
+    free = free[usable]
+    leverage = leverage[usable].mean()
+    squares = squares[usable].mean()
     fitted = (fit.rows[:-2, usable] - units.centre[:, None]) / units.radius[:, None]
     shared = 1 - 2 * leverage * noise.inflation(h) + squares * noise.inflation(h * math.sqrt(2))
     estimates = (

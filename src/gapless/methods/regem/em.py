@@ -97,7 +97,8 @@ class Fit:
     def outcome(self) -> str:
         if not self.history:
             return "nothing to fill"
-        count, change = len(self.history), self.history[-1].relative_change
+        count = len(self.history)
+        change = self.history[-1].relative_change
         verb = "converged" if self.converged else "did not converge"
         return f"{verb} in {count} iteration{'s' * (count > 1)} (last relative change {change:.2g})"
 
@@ -109,7 +110,8 @@ def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
         history: list[Iteration] = []
         last, errors = None, np.empty(0)
         before: Floats | ttls.Truncated | None = None
-        watch, converged = cycles.Watch(settings), sample.patterns.size == 0
+        watch = cycles.Watch(settings)
+        converged = sample.patterns.size == 0
         while not converged and last is None:
             estimates, before = _e_step(sample, settings, before, watch.remedy, monitor)
             model = before if isinstance(before, ttls.Truncated) else sample.C
@@ -145,7 +147,9 @@ def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
 
 def apply(fitted: Fit, X: Floats) -> Floats:
     """New records, completed by one E step under the fitted mean and covariance."""
-    patterns, settings, dof = group(np.isnan(X)), fitted.settings, len(fitted.values) - 1
+    patterns = group(np.isnan(X))
+    settings = fitted.settings
+    dof = len(fitted.values) - 1
     if not patterns.size:
         return X
     Z = np.nan_to_num((X[patterns.order] - fitted.mean) / fitted.scale)
@@ -193,7 +197,8 @@ def _e_step(
 def _standard_errors(step: LastStep, estimates: Estimates) -> Floats:
     """For each slot, in the data's units."""
     dof = len(step.patterns.order) - 1
-    free, spread = dof - estimates.peff, np.sqrt(step.inflation * estimates.variance.clip(0))
+    free = dof - estimates.peff
+    spread = np.sqrt(step.inflation * estimates.variance.clip(0))
     errors = np.divide(dof * spread, free, out=np.full(len(free), np.inf), where=free > 0)
     if isinstance(step.model, ttls.Truncated) and step.model.held_out_error is not None:
         errors = np.where(np.isnan(step.model.held_out_error), errors, step.model.held_out_error)

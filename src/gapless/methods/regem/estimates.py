@@ -25,7 +25,8 @@ class Estimates(NamedTuple):
 
 
 def blank(sample: Sample, parameter: Floats | None = None) -> Estimates:
-    cells, slots = sample.patterns.first_cell[-1], len(sample.patterns.variables)
+    cells = sample.patterns.first_cell[-1]
+    slots = len(sample.patterns.variables)
     parameter = np.ones(slots) if parameter is None else parameter
     residual = np.zeros(sample.C.shape)
     return Estimates(np.empty(cells), np.empty(slots), np.empty(slots), parameter, residual)

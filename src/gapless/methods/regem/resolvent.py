@@ -142,7 +142,8 @@ def _table(V: Floats, filters: Floats) -> tuple[Floats, Ints, int]:
     firsts = np.arange(0, p, _PANEL)
     row_step = _PANEL * nodes
     panel_start = offsets((p - firsts) * row_step)
-    table, across = aligned(panel_start[-1]), np.ascontiguousarray(filters.T)
+    table = aligned(panel_start[-1])
+    across = np.ascontiguousarray(filters.T)
 
     def build(part: slice) -> None:
         for panel, first in zip(range(part.start, part.stop), firsts[part], strict=True):

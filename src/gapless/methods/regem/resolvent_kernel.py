@@ -92,7 +92,8 @@ def _invert(shared: Resolvent, missing: Ints, space: Space) -> None:
     for node in range(0, len(shared.window.nodes), WIDTH):
         A = space.inverses[node // WIDTH]
         for i in range(m):
-            source, target = missing[i] * shared.row_step + node, row_start(i)
+            source = missing[i] * shared.row_step + node
+            target = row_start(i)
             for j in range(i + 1):
                 entry = load(shared.table, (shared.column_start[missing[j]] + source,))
                 store(A, (target + j,), entry)
@@ -160,7 +161,8 @@ def _choose(shared: Resolvent, missing: Ints, space: Space, h: Floats) -> None:
     progress = (0, 0)
     for j in range(0, m, width):
         row = _DIAGONAL + j if rules.individual else _TRACE
-        target, variables = _target(shared, missing, space, j, row), missing[j : j + width]
+        target = _target(shared, missing, space, j, row)
+        variables = missing[j : j + width]
         variance = 0.0
         for variable in variables:
             variance += shared.variances[variable]
@@ -248,7 +250,8 @@ def _bounds(
         reached = lanczos.extend(krylov, shared.roots, shared.V, missing, steps, wanted)
         if reached == steps:
             return 0.0, 0.0, (steps, found)
-        steps, found = reached, lanczos.leading_pairs(krylov, len(missing), reached)
+        steps = reached
+        found = lanczos.leading_pairs(krylov, len(missing), reached)
 
 
 @inline
@@ -311,7 +314,10 @@ def _residual_block(
 @inner
 def _predict(shared: Resolvent, missing: Ints, space: Space, record: int, fills: Floats) -> None:
     """x_m − T (G x)_m at every node, read off at each variable's own μ."""
-    m, p, V, pulls = len(missing), len(shared.variances), shared.V, space.pulls
+    m = len(missing)
+    p = len(shared.variances)
+    V = shared.V
+    pulls = space.pulls
     for i in range(m):
         fills[i] = shared.Z[record, missing[i]]
     for node in range(0, len(shared.window.nodes), WIDTH):

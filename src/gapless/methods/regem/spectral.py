@@ -52,8 +52,11 @@ def exact_components(C: Floats, records: Floats, a: Ints, m: Ints, dof: int) -> 
 def _projected_components(sample: Sample, basis: Subspace, k: int) -> Components | None:
     """Rayleigh-Ritz on V cut to the available rows, without ever touching those rows."""
     patterns, dof = sample.patterns, sample.dof
-    m, rows = patterns.variables[patterns.slots(k)], patterns.records(k)
-    Vm, CVm, Cmm = basis.V[m], basis.CV[m], submatrix(sample.C, m, m)
+    m = patterns.variables[patterns.slots(k)]
+    rows = patterns.records(k)
+    Vm = basis.V[m]
+    CVm = basis.CV[m]
+    Cmm = submatrix(sample.C, m, m)
     cross = CVm - Cmm @ Vm  # C_ma V_a
     half = Vm.T @ (CVm + cross)
     projected = basis.VCV - (half + half.T) / 2  # V_aᵀ C_aa V_a

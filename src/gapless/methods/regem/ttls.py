@@ -32,7 +32,8 @@ class Truncated:
         tail, end = None, len(self.d)
         for q in np.unique(self.q)[::-1]:
             part = linalg.lower_gram((self.V[:, q:end] * np.sqrt(self.d[q:end])).T)
-            tail, end = part if tail is None else np.add(tail, part, out=tail), q
+            tail = part if tail is None else np.add(tail, part, out=tail)
+            end = q
             _add_residuals(tail, patterns, np.flatnonzero(self.q == q), counts, total, variance)
 
 
@@ -140,7 +141,8 @@ def _fill_patterns(
     fills: Floats,
 ) -> None:
     for k in which:
-        missing, cell = patterns.variables[slots_of(patterns, k)], patterns.first_cell[k]
+        missing = patterns.variables[slots_of(patterns, k)]
+        cell = patterns.first_cell[k]
         m, end = len(missing), patterns.first_record[k + 1]
         find_gains(vectors, missing, q[k], space.gains, space.pivots)
         for first in range(patterns.first_record[k], end, SPAN):

@@ -68,7 +68,8 @@ def choose(
     chosen, errors = np.empty(patterns.size, np.int64), np.empty(len(patterns.variables))
 
     def task(part: slice) -> int:
-        which, limits = np.arange(part.start, part.stop), most[part, None]
+        which = np.arange(part.start, part.stop)
+        limits = most[part, None]
         tried = np.minimum(candidates if held is None else held[part, None], limits)
         slots = slice(patterns.first_slot[part.start], patterns.first_slot[part.stop])
         sums = np.zeros((slots.stop - slots.start, tried.shape[1]))
@@ -104,7 +105,8 @@ def _fit_fold(Z: Floats, rows: Ints, observed: Bools, C: Floats, settings: Setti
         # the p rows of a square root of their second moments can stand for them all.
         moments = (values[seen].T @ values[seen] for seen in observed.T)
         roots = [(W * np.sqrt(np.maximum(d, 0))).T for d, W in map(linalg.eigenpairs, moments)]
-        values, observed = np.vstack(roots), np.repeat(np.eye(p, dtype=bool), p, axis=0)
+        values = np.vstack(roots)
+        observed = np.repeat(np.eye(p, dtype=bool), p, axis=0)
 
     def columns(matrix: Floats | Bools) -> Floats:
         turned = aligned(matrix.shape[1], padded(len(matrix), SPAN))

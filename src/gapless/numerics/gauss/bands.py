@@ -66,7 +66,8 @@ def band(sources: Floats, targets: Floats, radius: float, entries: Entries, last
     starts = sources.searchsorted(tiles[:, 0] - radius)
     width = max(int((sources.searchsorted(tiles[:, -1] + radius, "right") - starts).max()), 1)
     starts = np.minimum(starts, len(sources) - width)
-    inputs, outputs = sources[starts[:, None] + np.arange(width), None], tiles[:, None]
+    inputs = sources[starts[:, None] + np.arange(width), None]
+    outputs = tiles[:, None]
     values = entries(inputs, outputs)
     taps = aligned(*values.shape, zeroed=False)
     # Far entries are dropped before they are so small that subnormal products slow things down.
@@ -91,7 +92,8 @@ def seconds(
 
 def strips(bands: Sequence[Band], source: Floats, levels: Sequence[Ints]) -> list[slice]:
     """Tasks: ranges of the first axis's outputs, in whole tiles."""
-    tile, targets = bands[0].taps.shape[3], [band.length for band in bands]
+    tile = bands[0].taps.shape[3]
+    targets = [band.length for band in bands]
     taps = [band.taps.shape[2] for band in bands]
     cost = seconds([len(level) for level in levels], source.shape[1:], targets, taps)
     parts = threads.split(len(bands[0].starts), cost)
@@ -133,13 +135,15 @@ def contract(
             shape = (len(level), count, *lengths[:axis], *source.shape[axis + 2 :])
             if (axis, count) not in buffers:
                 buffers[axis, count] = aligned(*shape, zeroed=False)
-            result, before = buffers[axis, count], math.prod(shape[1 : axis + 1])
+            result = buffers[axis, count]
+            before = math.prod(shape[1 : axis + 1])
             flat = current.reshape(len(current), before, current.shape[axis + 1], -1)
             into = result.reshape(len(level), before, shape[axis + 1], -1)
             if axis < len(bands) - 1:
                 _along_inner(flat, band.starts, band.taps, level, into, top // tile * (axis == 0))
             else:
-                flat, into = flat.reshape(flat.shape[:3]), into.reshape(into.shape[:3])
+                flat = flat.reshape(flat.shape[:3])
+                into = into.reshape(into.shape[:3])
                 _along_last(flat, band.starts, band.taps, level, into, 0, len(band.starts))
             current = result
         yield slice(top, top + count), current
@@ -181,8 +185,10 @@ def _tile(
             across = if_less(across, np.inf, 1.0, 0.0)
         elif channel == VALUE:
             across = if_less(across, np.inf, across, 0.0)
-        s0, s1 = s0 + item(left, (0, r0 + i)) * across, s1 + item(left, (0, r1 + i)) * across
-        s2, s3 = s2 + item(left, (0, r2 + i)) * across, s3 + item(left, (0, r3 + i)) * across
+        s0 = s0 + item(left, (0, r0 + i)) * across
+        s1 = s1 + item(left, (0, r1 + i)) * across
+        s2 = s2 + item(left, (0, r2 + i)) * across
+        s3 = s3 + item(left, (0, r3 + i)) * across
     return s0, s1, s2, s3
 
 

@@ -141,10 +141,8 @@ def _add_block(
         first, second = splat_block(-item(group, (d, one))), splat_block(-item(group, (d, other)))
         for k in range(d):
             x = load_block(rows, (k, at))
-            a, b = (
-                (x - item(group, (k, one))) * shape[0, k],
-                (x - item(group, (k, other))) * shape[0, k],
-            )
+            a = (x - item(group, (k, one))) * shape[0, k]
+            b = (x - item(group, (k, other))) * shape[0, k]
             first, second = first + a * a, second + b * b
         store(weights, (i,), first)
         store(weights, (i + 1,), second)
@@ -199,20 +197,20 @@ def _nearest_in_box(
             distance = widest = 0.0
             for k in range(d):
                 gap = max(boxes[node, 0, k] - z[k, query], z[k, query] - boxes[node, 1, k], 0.0)
-                distance, widest = (
-                    distance + (gap * inverse_h[k]) ** 2,
-                    max(widest, gap * inverse_h[k]),
-                )
+                distance = distance + (gap * inverse_h[k]) ** 2
+                widest = max(widest, gap * inverse_h[k])
             wanted = distance < least or (widest <= side and not boxed)
             if wanted and node >= leaves:
                 squares, sides = splat_block(0.0), splat_block(0.0)
                 for k in range(d):
                     x = load_block(rows, (k, (node - leaves) * SPAN))
                     apart = absolute(x - z[k, query]) * inverse_h[k]
-                    squares, sides = squares + apart * apart, if_less(sides, apart, apart, sides)
+                    squares = squares + apart * apart
+                    sides = if_less(sides, apart, apart, sides)
                 store(work, (0,), squares)
                 store(work, (1,), sides)
                 for lane in range(SPAN):
-                    least, boxed = min(least, work[0, lane]), boxed or work[1, lane] <= side
+                    least = min(least, work[0, lane])
+                    boxed = boxed or work[1, lane] <= side
             node = 2 * node if wanted and node < leaves else after(node)
         out[query] = least if boxed else np.inf

@@ -108,7 +108,8 @@ def ascend(
 ) -> Separable:
     """The second half, of variance ½. With u = m − z, the Hermite polynomial He_α(2u) averages to
     (x − z)^α under the integral, which gives the moments about the query."""
-    order, radius = highest_order(moments.terms), moments.reach / math.sqrt(2)
+    order = highest_order(moments.terms)
+    radius = moments.reach / math.sqrt(2)
 
     def along(k: int) -> Band:
         ratio = moments.h[k] / moments.scale[k]
@@ -128,7 +129,9 @@ def _for_each_axis(make: Callable[[int], Band], axes: Sequence[Floats]) -> list[
 
 
 def _exact_band(sources: Floats, targets: Floats, moments: Moments, k: int) -> Band:
-    h, centre, order = moments.h[k], moments.centre[k], highest_order(moments.terms)
+    h = moments.h[k]
+    centre = moments.centre[k]
+    order = highest_order(moments.terms)
 
     def entries(x: Floats, z: Floats) -> Floats:
         apart = np.clip(x - z, -40 * h, 40 * h)
@@ -150,7 +153,8 @@ def _costs(sources: Grid, targets: Grid, moments: Moments) -> tuple[float, float
     anchored = ~np.isnan(moments.centre)
     if extent.max() > 1e6 or any(np.dot(exponents, anchored) for _, exponents in moments.terms):
         return exact, math.inf
-    step, channels = node_step(0.5, 0.5, moments.reach), 1 + max(moments.terms)[0]
+    step = node_step(0.5, 0.5, moments.reach)
+    channels = 1 + max(moments.terms)[0]
     nodes = [int(count) for count in (extent + moments.reach) / step + 1]
     down = bands.seconds([channels] * len(nodes), sources.shape, nodes, [0.71 * t for t in taps])
     up = bands.seconds(results, nodes, targets.shape, [1.42 * moments.reach / step] * len(nodes))

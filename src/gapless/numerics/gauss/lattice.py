@@ -92,17 +92,17 @@ class Spread:
         """For each term, the bound on its error as a share of the blurred tally."""
         missed = self.window.spread_errors if on_grid else self.window.read_errors
         exponents = np.array([exponents for _, exponents in self.moments.terms])
-        sizes, units = (
-            self.window.sizes[exponents],
-            (self.moments.h / self.moments.scale) ** exponents,
-        )
+        sizes = self.window.sizes[exponents]
+        units = (self.moments.h / self.moments.scale) ** exponents
         shares = sizes.prod(axis=1) * (missed[exponents] / sizes).sum(axis=1)
         return shares * units.prod(axis=1) * self.magnitudes[[c for c, _ in self.moments.terms]]
 
 
 def spread(points: Floats, columns: Floats, box: Box, moments: Moments, step: float) -> Spread:
     """Spread the samples that lie in the box."""
-    plan, window, n = layout(moments), window_for(moments, step), points.shape[1]
+    plan = layout(moments)
+    window = window_for(moments, step)
+    n = points.shape[1]
     frame = _frame(box, box.low, moments.h, step)
     channels, plain = _channels(points, columns, moments, plan)
     seconds = n * point_seconds(moments)[0]
@@ -115,11 +115,9 @@ def spread(points: Floats, columns: Floats, box: Box, moments: Moments, step: fl
     def task(
         samples: slice, slab: tuple[int, int], into: tuple[Floats, Floats]
     ) -> tuple[Floats, Floats]:
-        which, flat, work = (
-            (samples.start, samples.stop),
-            (_flat(into[0]), _flat(into[1])),
-            batch(len(points), 1, 0),
-        )
+        which = (samples.start, samples.stop)
+        flat = (_flat(into[0]), _flat(into[1]))
+        work = batch(len(points), 1, 0)
         spread_points(points, channels, plain, which, frame, slab, window.spread, work, flat)
         return into
 
@@ -134,7 +132,8 @@ def spread(points: Floats, columns: Floats, box: Box, moments: Moments, step: fl
             values += more
             tally += more_tally
     else:  # Neighbouring slabs share nodes, so the even ones go first and then the odd ones.
-        (values, tally), slabs = blank(), _slabs(points, frame, cells, seconds)
+        values, tally = blank()
+        slabs = _slabs(points, frame, cells, seconds)
         for turn in slabs[::2], slabs[1::2]:
             threads.each(lambda slab: task(slice(0, n), slab, (values, tally)), turn)
     furthest = np.maximum(box.high - moments.centre, moments.centre - box.low) / moments.scale
@@ -159,7 +158,8 @@ def _channels(
 
 def _slabs(points: Floats, frame: Frame, cells: int, seconds: float) -> list[tuple[int, int]]:
     """Ranges of the first axis's cells with equal shares of the samples, at least NODES thick."""
-    tasks, edges = 2 * len(threads.split(threads.count(), seconds / 2)), [0]
+    tasks = 2 * len(threads.split(threads.count(), seconds / 2))
+    edges = [0]
     some = points[0, :: max(points.shape[1] // 1000, 1)]
     places = np.sort(
         ((some - frame.origin[0]) * frame.inverse_step[0] - frame.first[0]).clip(0, cells)
@@ -262,7 +262,8 @@ class Blurred:
         if self._table is not None:
             return self._table.read(z[0, queries], out)
         space = batch(len(z), self._weights.shape[1], self._program[1][-2])
-        lattice, which = (_flat(self._values), _flat(self._tally)), (queries.start, queries.stop)
+        lattice = (_flat(self._values), _flat(self._tally))
+        which = (queries.start, queries.stop)
         return read_points(
             z, which, lattice, self._frame, self._weights, self._program, space, self._beyond, out
         )
@@ -273,7 +274,8 @@ class Raised:
 
     def __init__(self, source: Spread, targets: Grid, box: Box) -> None:
         moments, window, origin = source.moments, source.window, source.frame.origin
-        x, z = _nodes(source.frame, window.step), grid.in_bandwidths(targets, origin, moments.h)
+        x = _nodes(source.frame, window.step)
+        z = grid.in_bandwidths(targets, origin, moments.h)
         matrices, nodes = grid.descent(x, z, 0.5 - window.variance, 0.5, moments.reach)
         self.sums = grid.ascend(bands.apply(source.values, matrices), nodes, z, moments)
         frame = _frame(box, origin, moments.h, window.step)

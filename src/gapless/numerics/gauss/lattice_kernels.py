@@ -102,7 +102,9 @@ def spread_points(
     lattice: tuple[Floats, Floats],
 ) -> None:
     """Add those of this range of samples that lie in the slab. Each channel is one flat row."""
-    (values, tally), d, size = lattice, len(points), work.places.shape[1]
+    values, tally = lattice
+    d = len(points)
+    size = work.places.shape[1]
     cells, numbers = work.found[1], work.found[2]
     for start in range(samples[0], samples[1], size):
         located = min(size, samples[1] - start)
@@ -193,7 +195,10 @@ def read_points(
     The program is the levels of `moments.contractions` end to end, and where each starts.
     Off the lattice the terms are 0 and the tallies are `beyond`.
     """
-    (values, tally), (steps, levels), d, size = lattice, program, len(z), work.places.shape[1]
+    values, tally = lattice
+    steps, levels = program
+    d = len(z)
+    size = work.places.shape[1]
     nodes, cells, outside = work.found[0], work.found[1], work.found[2]
     for start in range(queries[0], queries[1], size):
         count, done = min(size, queries[1] - start), start - queries[0]

@@ -32,11 +32,13 @@ def spread(
     x: Floats, channels: Floats, plain: Ints, frame: Frame, polynomials: Floats
 ) -> tuple[Floats, Floats]:
     """The nodes and the tally, as `lattice_kernels.spread_points` makes them."""
-    cells, tallied = int(frame.shape[0]) - NODES, np.zeros(padded(len(channels), 2))
+    cells = int(frame.shape[0]) - NODES
+    tallied = np.zeros(padded(len(channels), 2))
     tallied[plain[1:]] = 1
 
     def task(part: slice) -> tuple[Floats, Floats]:
-        sums, sizes = aligned(len(tallied), cells + 1, NODES), np.zeros(cells + 1)
+        sums = aligned(len(tallied), cells + 1, NODES)
+        sizes = np.zeros(cells + 1)
         which = part.start, part.stop
         _sum_powers(x, which, channels, tallied, frame, _work(), (sums, sizes))
         return sums, sizes
@@ -44,7 +46,8 @@ def spread(
     seconds = min(len(x) * len(channels) * 1e-9, threads.SHORTEST_TASK * threads.count())
     parts = zip(*threads.imap(task, threads.split(len(x), seconds)), strict=True)
     sums, sizes = (np.sum(part, axis=0) for part in parts)
-    values, shares = bands.empty(len(channels), [cells + NODES], zeroed=True), sums @ polynomials
+    values = bands.empty(len(channels), [cells + NODES], zeroed=True)
+    shares = sums @ polynomials
     for node in range(NODES):
         values[:, node : node + cells] += shares[: len(channels), :cells, node]
     tally = bands.empty(2, [((cells + NODES) >> frame.shift) + 1])
@@ -65,7 +68,8 @@ class Table:
         beyond: float,
     ) -> None:
         (values, tally), cells = lattice, int(frame.shape[0]) - NODES
-        self._frame, self._terms = frame, aligned(len(terms), cells + 1, NODES)
+        self._frame = frame
+        self._terms = aligned(len(terms), cells + 1, NODES)
         for row, (channel, (exponent,)) in zip(self._terms, terms, strict=True):
             row[:-1] = sliding_window_view(values[channel], NODES)[:cells] @ polynomials[exponent].T
         self._tally = np.full((cells + 1, 2), beyond)
@@ -116,12 +120,16 @@ def _sum_powers(
     out: tuple[Floats, Floats],
 ) -> None:
     """Two channels share a loop, which halves its time. An odd one is paired with a spare row."""
-    cells, places, bits, (sums, sizes) = work[0], work[1], _loaded(work[2]), out
+    cells = work[0]
+    places = work[1]
+    bits = _loaded(work[2])
+    sums, sizes = out
     for start in range(samples[0], samples[1], _BATCH):
         count = min(_BATCH, samples[1] - start)
         _locate(x[start : start + count], frame, cells, places)
         for c in range(0, len(channels), 2):
-            a, b = channels[c, start:], channels[min(c + 1, len(channels) - 1), start:]
+            a = channels[c, start:]
+            b = channels[min(c + 1, len(channels) - 1), start:]
             of_a, of_b, tally_a, tally_b = sums[c], sums[c + 1], tallied[c], tallied[c + 1]
             for i in range(count):
                 at, powers = (cells[i],), _powers(places[i], bits)
@@ -145,7 +153,8 @@ def _evaluate(
                 at, powers = (cells[i],), _powers(places[i], bits)
                 a[i] = total(load_eight(of_a, at) * powers)
                 b[i] = total(load_eight(of_b, at) * powers)
-        weights, sizes = out[len(terms), start:], out[len(terms) + 1, start:]
+        weights = out[len(terms), start:]
+        sizes = out[len(terms) + 1, start:]
         for i in range(count):
             cell = np.uint64(cells[i])
             weights[i], sizes[i] = tally[cell, 0], tally[cell, 1]

@@ -92,7 +92,8 @@ def contractions(terms: tuple[Term, ...]) -> tuple[Ints, ...]:
     For each axis, rows of (source, exponent). The sources of the first axis are the columns, and
     those of each later one are the results of the axis before. The last axis's are the terms.
     """
-    paths, levels = [(column, *exponents) for column, exponents in terms], []
+    paths = [(column, *exponents) for column, exponents in terms]
+    levels = []
     number = {path[:1]: path[0] for path in paths}
     for depth in range(2, len(paths[0]) + 1):
         prefixes = [path[:depth] for path in paths]

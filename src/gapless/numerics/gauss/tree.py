@@ -43,7 +43,8 @@ def squared_distances(boxes: Floats, node: int, z: Floats, inverse_h: Floats) ->
     """From each of a register of queries to a node's box, in bandwidths."""
     squares = splat(0.0)
     for k in range(len(inverse_h)):
-        below, above = boxes[node, 0, k] - load(z, (k,)), load(z, (k,)) - boxes[node, 1, k]
+        below = boxes[node, 0, k] - load(z, (k,))
+        above = load(z, (k,)) - boxes[node, 1, k]
         gap = if_less(below, above, above, below) * inverse_h[k]
         squares += if_less(0.0, gap, gap * gap, 0.0)
     return squares
@@ -80,7 +81,9 @@ def _sort(points: Floats, inverse_h: Floats, order: Ints, ranges: Ints, boxes: F
                 axis
             ]:
                 axis = k
-        middle, along, cut = box[0, axis] / 2 + box[1, axis] / 2, points[axis], np.uint64(start)
+        middle = box[0, axis] / 2 + box[1, axis] / 2
+        along = points[axis]
+        cut = np.uint64(start)
         for i in range(np.uint64(start), np.uint64(stop)):
             sample = order[i]
             order[i], order[cut] = order[cut], sample
