@@ -20,7 +20,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.tables) - set(TABLES):
     parser.error(f"there is no table {unknown.pop()!r}")
 
-blas = next((pool.get("architecture") for pool in threadpool_info()), "unknown")
+blas = next(filter(None, (pool.get("architecture") for pool in threadpool_info())), "unknown")
 print(
     f"{platform.machine()}, {threads.count()} threads, {64 * simd.WIDTH}-bit vectors; "
     f"Python {platform.python_version()}, NumPy {np.__version__}, BLAS kernels for {blas}"

@@ -1,9 +1,11 @@
 """Damaged inputs get a clear error, and no mishap while writing harms an earlier output."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +48,29 @@ def test_a_damaged_file(rng, name, harm):
     before = contents()
     assert f"{name} is damaged" in fails(f"fill {name} -o out{path.suffix or '.zarr'}")
     assert contents() == before
+
+
+def test_a_mat_file_that_crashes_its_reader():
+    for name in "a.mat", "b.mat":
+        scipy.io.savemat(name, {"X": TABLE.to_numpy()})
+    data = bytearray(Path("b.mat").read_bytes())
+    assert data[176] == 7  # The type of the values: single.
+    data[176] = 0
+    Path("b.mat").write_bytes(data)
+    assert "b.mat is damaged" in fails("fill a.mat b.mat -o out.mat")
+
+
+def test_a_workbook_without_sheets():
+    TABLE.to_excel("whole.xlsx")
+    with zipfile.ZipFile("whole.xlsx") as whole, zipfile.ZipFile("in.xlsx", "w") as bare:
+        for name in whole.namelist():
+            bare.writestr(name, re.sub(rb"<sheet [^>]*>", b"", whole.read(name)))
+    assert "in.xlsx is empty" in fails("fill in.xlsx -o out.xlsx")
+
+
+def test_an_attribute_that_netcdf_forbids():
+    SEA.assign_attrs({"m/s": 1}).to_zarr("in.zarr")
+    assert "An attribute cannot be written" in fails("fill in.zarr -o out.nc")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")

@@ -60,7 +60,7 @@ def loaded(given: dict[str, Any], reading: Reading) -> dict[str, Any]:
         if formats.of(path) == "MATLAB":
             from gapless.files import matlab
 
-            if name not in (saved := matlab.load(path)[0]):
+            if name not in (saved := next(matlab.load(path))[0]):
                 raise InputError(f"{path} has no variable {name!r}.")
             found[name] = saved[name]
         else:

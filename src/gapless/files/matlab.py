@@ -2,7 +2,9 @@
 
 import dataclasses
 import shutil
-from collections.abc import Sequence
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +26,24 @@ from gapless.wording import listed
 # The format that SciPy writes holds a variable of this many bytes.
 _LARGEST = 2**31
 _HEADER = 128
+_REHEARSAL = "import sys, scipy.io\nfor path in sys.argv[1:]: print(); scipy.io.loadmat(path)"
 
 
-def load(path: Path) -> tuple[dict[str, Any], list[str]]:
-    """The variables, and the names of the objects that only MATLAB can read."""
+def load(*paths: Path) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """Of each file, the variables, and the names of the objects that only MATLAB can read."""
+    _rehearse(paths)
+    return map(_load, paths)
+
+
+def _rehearse(paths: Sequence[Path]) -> None:
+    """SciPy's reader crashes on some damaged files, so a process that we can lose tries first."""
+    run = subprocess.run([sys.executable, "-uPc", _REHEARSAL, *paths], capture_output=True)
+    if run.returncode not in (0, 1):  # An ordinary error comes again, with its cause, in `_load`.
+        with formats.reading(paths[len(run.stdout.splitlines()) - 1], "MATLAB"):
+            raise ValueError("its variables are not laid out as their headers say.")
+
+
+def _load(path: Path) -> tuple[dict[str, Any], list[str]]:
     with formats.reading(path, "MATLAB"):
         if scipy.io.matlab.matfile_version(path)[0] < 2:
             saved = scipy.io.loadmat(path)
@@ -79,15 +95,15 @@ class MatFile:
     def __init__(self, paths: Sequence[Path], reading: Reading, given: Hints) -> None:
         self._paths = paths
         self._new = dict[str, Any]()
-        self._saved, objects = load(paths[0])
+        self._saved, objects = next(files := load(*paths))
         self._names = list(reading.columns) or [
             matlab_axes.choose(_numeric(self._saved), str(paths[0]))
         ]
         others = [*reading.coordinates, *reading.labels, *filter(None, [given.mask])]
         self.data = self._dataset(paths[0], self._saved, others, given)
         self._dim = next((dim for dim in ("time", "record") if dim in self.data.dims), None)
-        for path in paths[1:]:
-            self._append(path, self._dataset(path, load(path)[0], others, given))
+        for path, (saved, _) in zip(paths[1:], files, strict=True):
+            self._append(path, self._dataset(path, saved, others, given))
         reading = dataclasses.replace(reading, columns=self._names)
         self.data = gridded.without_codes(self.data, reading, str(paths[0]))
         size = " × ".join(map(str, self.data[self._names[0]].shape))

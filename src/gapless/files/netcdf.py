@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from gapless.errors import InputError
 from gapless.files import formats
 
 _RAW: dict[str, Any] = {
@@ -110,6 +111,10 @@ def write(path: Path, kind: formats.Format, dataset: xr.Dataset, origin: Origin 
                     ready.to_netcdf(path, mode, version, name, "netcdf4")
             except RuntimeError as error:  # It is how the NetCDF library reports a full disk.
                 raise OSError(f"Writing failed, perhaps for lack of space ({error}).") from None
+            except AttributeError as error:
+                if "NetCDF" not in str(error):
+                    raise
+                raise InputError(f"An attribute cannot be written ({error}).") from None
 
 
 def _prepared(dataset: xr.Dataset, kind: formats.Format, same: bool) -> Any:

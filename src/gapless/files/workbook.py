@@ -32,8 +32,8 @@ def read(path: Path, reading: Reading) -> tuple[Sheet, Style]:
             )
         names = [reading.sheet] if reading.sheet else book.sheet_names
         found = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
-    name = max(found, key=lambda name: _count_numbers(found[name]))
-    if not (rows := found[name]):
+    name = max(found, key=lambda name: _count_numbers(found[name]), default="")
+    if not (rows := found.get(name)):
         raise InputError(f"{path} is empty.")
     # True numbers are spelt with the decimal mark of any that were typed as text.
     typed = {c.strip() for row in rows for c in row if isinstance(c, str) and "," in c}
