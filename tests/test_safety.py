@@ -60,6 +60,13 @@ def test_a_mat_file_that_crashes_its_reader():
     assert "b.mat is damaged" in fails("fill a.mat b.mat -o out.mat")
 
 
+def test_a_classic_netcdf_file_with_a_billion_dimensions():
+    WRITERS["in.cdf"]("in.cdf")
+    data = Path("in.cdf").read_bytes()
+    Path("in.cdf").write_bytes(data[:12] + (10**9).to_bytes(4) + data[16:])
+    assert "in.cdf is damaged" in fails("fill in.cdf -o out.nc")
+
+
 def test_a_workbook_without_sheets():
     TABLE.to_excel("whole.xlsx")
     with zipfile.ZipFile("whole.xlsx") as whole, zipfile.ZipFile("in.xlsx", "w") as bare:

@@ -76,23 +76,23 @@ def loaded(dataset: xr.Dataset, needed: Sequence[Hashable]) -> xr.Dataset:
 def _data_model(path: Path) -> str:
     import netCDF4
 
+    if _is_damaged_classic(path):
+        raise ValueError("it does not hold what its header says.")
     with netCDF4.Dataset(path) as file:
-        model = file.data_model
-    if model in ("NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET") and not _is_whole(path):
-        raise ValueError("it ends before its data do.")
-    return model
+        return file.data_model
 
 
-def _is_whole(path: Path) -> bool:
-    """The C library reads zeros past the end of a classic file. SciPy's reader objects."""
+def _is_damaged_classic(path: Path) -> bool:
+    """The C library reads zeros past the end of such a file, or crashes. SciPy's reader objects."""
     import scipy.io
 
     with path.open("rb") as file:
-        try:
-            scipy.io.netcdf_file(file, mmap=True).close()
-        except (ValueError, IndexError):
-            return False
-    return True
+        if file.peek()[:4] in (b"CDF\x01", b"CDF\x02"):
+            try:
+                scipy.io.netcdf_file(file, mmap=True).close()
+            except (ValueError, LookupError):
+                return True
+    return False
 
 
 def write(path: Path, kind: formats.Format, dataset: xr.Dataset, origin: Origin | None) -> None:
