@@ -18,7 +18,7 @@ from benchmarks.measure import SHARED, Target, seconds
 from tests.synthetic import rms
 
 SIDE = 16
-SIDES = 50, 100, 200, 300, 400, 450, 500
+SIDES = 100, 300, 450, 700, 1000
 
 
 def in_small_blocks(array):
