@@ -164,7 +164,7 @@ def test_a_worker_that_is_killed_changes_nothing(sea, lazily):
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
-        "dashboard_address": None,
+        "dashboard_address": ":0",
         "silence_logs": 50,
     }
     with LocalCluster(**options) as cluster, Client(cluster) as client:
