@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import gapless
 from gapless.methods.kernel import costs, engine, estimator
+from gapless.numerics import cubic
 from gapless.numerics.gauss import direct, grid, lattice, line, window
 from gapless.numerics.gauss.moments import Box, Moments
 from gapless.numerics.jit import kernel
@@ -93,11 +94,35 @@ def test_lattice(rng, cloud, d, degree, tol, h):
 def test_a_line_with_crowded_cells(rng, cloud, degree, tol, h):
     x = cloud(rng, 3000, 1)
     y, z = np.column_stack([values_for(rng, x), values_for(rng, x)]), queries_for(rng, x, h)
-    with preferring_lattices(), mock.patch.object(line, "_CROWDED", 0):
+    with (
+        preferring_lattices(),
+        mock.patch.object(line, "_CROWDED", 0),
+        mock.patch.object(costs, "_QUERIES_PER_NODE", 1e-3),
+        mock.patch.object(costs, "_FEW_QUERIES", 0),
+    ):
         ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree, tol=tol).values
     for column, estimates in zip(y.T, ours.T, strict=True):
         exact = plain_kernel.smooth(column, x, z, np.array([h]), degree=degree)
         assert_within(tol, estimates, exact, column)
+
+
+@settings(max_examples=12)
+@given(seeds, st.integers(0, 2), tolerances, st.sampled_from([0, 1e9]))
+def test_a_curve_is_interpolated_only_where_that_is_safe(rng, degree, tol, origin):
+    """Tight clumps, some bandwidths apart, give steps, ridges and the rims of holes."""
+    clumps = np.cumsum(rng.uniform(0.3, 8, 12))
+    x = origin + rng.choice(clumps, 300) + rng.choice([0.03, 0.3]) * rng.normal(size=300)
+    y, weights = rng.normal(size=300), rng.lognormal(sigma=rng.choice([0, 3]), size=300)
+    z = np.linspace(x.min(), x.max(), 100_000)
+    options = {"at": z, "bandwidth": 1, "degree": degree, "weights": weights}
+    with preferring_lattices(), mock.patch.object(cubic, "_read", wraps=cubic._read) as read:
+        ours = gapless.smooth(y, x, tol=tol, **options)
+        values, stderr = ours.values, ours.stderr
+    assert read.called
+    with mock.patch.object(engine, "_SMALL_SECONDS", np.inf):
+        exact = gapless.smooth(y, x, tol=1e-10, **options)
+        assert_within(tol, values, exact.values, y)
+        np.testing.assert_allclose(stderr, exact.stderr, rtol=0.03)
 
 
 @settings(max_examples=100)
@@ -240,7 +265,7 @@ def test_the_lattices_bound_holds_for_a_lone_sample(rng, step, d):
     moments = Moments(terms, np.ones(d), np.full(d, np.nan), np.ones(d), 9.0)
     x, z = rng.random((d, 1)), rng.uniform(-6, 6, (d, 500))
     spread = lattice.spread(x, np.ones((1, 1)), Box(np.zeros(d), np.ones(d)), moments, step)
-    blurred, out = lattice.Blurred(spread, Box.around(z), True, 500), np.empty((7, 500))
+    blurred, out = lattice.Blurred(spread, Box.around(z), True), np.empty((7, 500))
     blurred.read(z, slice(0, 500), out)
     exact = (x - z)[0] ** np.arange(5)[:, None] * np.exp(-np.sum((x - z) ** 2, axis=0) / 2)
     shares = abs(out[:5] - exact) / (blurred.errors[:, None] * out[5])

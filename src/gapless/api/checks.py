@@ -42,8 +42,7 @@ def transposed(name: str, data: Any) -> Floats:
 def _refuse_infinity(
     name: str, values: Floats, part: Callable[[slice], Floats], length: int
 ) -> None:
-    tasks = threads.split(length, values.size * 6e-10)
-    if any(list(threads.imap(lambda rows: np.isinf(part(rows)).any(), tasks))):
+    if any(threads.one_pass(lambda rows: np.isinf(part(rows)).any(), length, values.size * 7e-10)):
         place = ", ".join(map(str, np.argwhere(np.isinf(values))[0]))
         raise InputError(f"{name}[{place}] is infinite. Mark a gap with NaN.")
 

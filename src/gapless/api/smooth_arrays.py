@@ -65,14 +65,17 @@ class Options(NamedTuple):
 
 def run(y: Any, x: Any, options: Options) -> SmoothResult:
     at, grid, bandwidth, degree, tol, weights, periodic, sphere = options
-    # A plain array's range is found anyway, and shows any infinity without a pass of its own.
-    values = (checks.converted if x is None and weights is None else checks.floats)("y", y)
+    values = checks.converted("y", y)
     degree = checks.whole("degree", degree, 0, 2)
     tolerance = checks.tolerance(tol)
     if values.ndim == 0 or values.size == 0:
         raise InputError(f"There is no valid sample: y has shape {values.shape}.")
     prepare = _array if x is None else _scattered
     axes, place, fitted = prepare(values, x, grid, weights, (periodic, sphere))
+    # The range of the values that are used shows any infinity, without a pass of its own.
+    radii = np.concatenate([data.samples.units.radius for _, data in fitted.groups])
+    if weights is not None or place.kept is not None or not np.isfinite(radii).all():
+        checks.floats("y", values)
     if at is not None:
         if x is not None and grid is not None:
             raise InputError("Give either at or grid, not both.")
@@ -158,8 +161,6 @@ def _array(
         )
     _check_values(y.reshape(1, -1), None if precision is None else precision.ravel())
     fitted = smoother.gridded(own, y, precision, _shape(axes, own.axes, *wrapping))
-    if not np.isfinite(fitted.groups[0][1].samples.units.radius).all():
-        checks.floats("y", y)
     return axes, _Place(own if fitted.places is None else None, y.shape), fitted
 
 

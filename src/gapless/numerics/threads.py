@@ -1,7 +1,8 @@
 """The one thread pool, and how it shares the cores with BLAS.
 
 Numba's own parallel runtimes break under `fork` and inside other libraries' threads, so kernels
-are serial and this pool runs them. The calling thread only waits, which lets Ctrl-C through.
+are serial and this pool runs them. In long work the calling thread only waits, which lets Ctrl-C
+through.
 """
 
 import contextlib
@@ -86,6 +87,17 @@ def imap(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
         finally:
             for future in pending:
                 future.cancel()
+
+
+def one_pass(function: Callable[[slice], R], length: int, seconds: float) -> list[R]:
+    """The results of a quick pass through memory, in a part for each thread.
+
+    The caller takes a part itself and BLAS is left alone, which saves 0.2 ms: a pass over a
+    million values takes little more.
+    """
+    first, *rest = split(length, min(seconds, 1.01 * SHORTEST_TASK * count()))
+    futures = [_pool(count()).submit(function, part) for part in rest]
+    return [function(first), *(future.result() for future in futures)]
 
 
 def spread_over(function: Callable[[int], R], count: int, seconds: float) -> list[R]:

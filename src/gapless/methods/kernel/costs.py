@@ -8,6 +8,7 @@ import numpy as np
 
 from gapless.methods.kernel.local import Local
 from gapless.methods.kernel.samples import Scattered
+from gapless.numerics import cubic
 from gapless.numerics.arrays import Floats
 from gapless.numerics.gauss import direct, lattice, tree
 from gapless.numerics.gauss.moments import Box, highest_order
@@ -23,6 +24,10 @@ _TILE = 24
 # A usual query's bound, over the error that `window` measures times d · 2.1^d. With half of this,
 # the rims of clusters needed a second lattice.
 _USUAL = 4.0
+# In bandwidths. A fit that passes from one sample to another, across all of the reach, takes more.
+_LONGEST_CURVE_STEP = 0.05
+# A node of a curve costs as much as reading this many queries, and setting out as much as this.
+_QUERIES_PER_NODE, _FEW_QUERIES = 6, 20_000
 
 
 class Lattice(NamedTuple):
@@ -111,6 +116,14 @@ def best_lattice(fit: Local, samples: Scattered, z: Floats, tries: int) -> Latti
             if (seconds := plan.seconds + min(rest, plan.seconds)) < least:
                 best, least = plan._replace(complete=False), seconds
     return best
+
+
+def curve_nodes(fit: Local, box: Box, count: int) -> cubic.Nodes | None:
+    """Nodes along a line, if so many queries crowd them. Their step suits a wave of y's size and
+    of the kernel's width, whose fourth differences are then a fifth of the tolerance."""
+    step = fit.moments[0].h[0] * min(fit.request.tolerance**0.25 / 2, _LONGEST_CURVE_STEP)
+    nodes = cubic.Nodes.over(box.low[0], box.high[0], step)
+    return nodes if count > _QUERIES_PER_NODE * nodes.size + _FEW_QUERIES else None
 
 
 def tiled_seconds(fit: Local, plan: Lattice, z: Floats) -> float:

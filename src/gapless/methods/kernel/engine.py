@@ -10,7 +10,7 @@ from gapless.methods.kernel import costs
 from gapless.methods.kernel.local import Local
 from gapless.methods.kernel.polynomial import EXACT, UNSURE, Sums, work_space
 from gapless.methods.kernel.samples import Gridded, Scattered
-from gapless.numerics import threads
+from gapless.numerics import cubic, threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.gauss import bands, direct, grid, lattice, tree
 from gapless.numerics.gauss.moments import Box, Grid
@@ -131,22 +131,52 @@ def _at_points(
     if d >= _SORTED_FROM:
         z, index, _ = _in_order(samples, fit.moments[0].h, z, index)
     blurred = [
-        lattice.Blurred(part, plan.targets, plan.complete, count)
-        for part in _spread(fit, samples, plan)
+        lattice.Blurred(part, plan.targets, plan.complete) for part in _spread(fit, samples, plan)
     ]
-
-    def read(k: int, queries: slice, out: Floats) -> Sums:
-        blurred[k].read(z, queries, out)
-        return out[:-2], out[-2:], blurred[k].errors
-
-    seconds = count * sum(lattice.point_seconds(part)[1] for part in fit.moments)
-    unsure = _in_chunks(fit, read, z, index, seconds, result)
-    del blurred[:]
+    if d == 1 and (nodes := costs.curve_nodes(fit, plan.targets, count)):
+        left = _along_curve(fit, blurred, nodes, z[0], index, result)
+        z, index = z.take(left, axis=1), _of(index, left)
+    unsure = _read(fit, blurred, z, index, result)
+    del blurred
     if len(unsure):
         # What a lattice over the bulk leaves out is not for that in need of a finer one.
         tries += plan.complete or 2 * len(unsure) > count
         _at_points(fit, samples, z.take(unsure, axis=1), _of(index, unsure), tries, result)
     return None
+
+
+def _read(
+    fit: Local, blurred: list[lattice.Blurred], z: Floats, index: Ints | None, result: Result
+) -> Ints:
+    """Returns the places in z of the unsure queries."""
+    if not z.size:
+        return _NONE
+
+    def read(k: int, queries: slice, out: Floats) -> Sums:
+        blurred[k].read(z, queries, out)
+        return out[:-2], out[-2:], blurred[k].errors
+
+    seconds = z.shape[1] * sum(lattice.point_seconds(part)[1] for part in fit.moments)
+    return _in_chunks(fit, read, z, index, seconds, result)
+
+
+def _along_curve(
+    fit: Local,
+    blurred: list[lattice.Blurred],
+    nodes: cubic.Nodes,
+    z: Floats,
+    index: Ints | None,
+    result: Result,
+) -> Ints:
+    """Fit at the nodes only, and interpolate. Returns the places in z that need their own fit."""
+    curve = Result(np.empty((fit.rows, nodes.size)))
+    unsure = _read(fit.at_nodes(), blurred, nodes.places[None], None, curve)
+    curve.rows[:, unsure] = curve.rows[:, curve.holes()[0]] = np.nan
+    out = result.rows if index is None else np.empty((fit.rows, len(z)))
+    left = cubic.interpolate(nodes, curve.rows, fit.between_nodes(curve.rows), z, out)
+    if index is not None:
+        result.rows[:, index] = out
+    return left
 
 
 def _better_apart(fit: Local, z: Floats, plan: costs.Lattice, by_pairs: float) -> Bools | None:

@@ -3,13 +3,21 @@
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gapless.methods.kernel import sphere
-from gapless.methods.kernel.polynomial import NO_SUMS, Polynomial, Sums, polynomial, solve
+from gapless.methods.kernel.polynomial import (
+    NO_SUMS,
+    STEADY,
+    Limits,
+    Polynomial,
+    Sums,
+    polynomial,
+    solve,
+)
 from gapless.methods.kernel.samples import Gridded, Scattered
 from gapless.numerics.arrays import Floats
 from gapless.numerics.gauss.moments import Moments
@@ -61,7 +69,7 @@ class Local:
     polynomial: Polynomial
     on_sphere: bool
     anchored: bool  # whether any coordinate has a fixed centre
-    limits: tuple[float, float, float]
+    limits: Limits
     units: tuple[Floats, Floats]
 
     @property
@@ -72,6 +80,18 @@ class Local:
     @property
     def needs_places(self) -> bool:
         return self.anchored or self.on_sphere
+
+    def at_nodes(self) -> "Local":
+        """The fit to interpolate between. It takes half the tolerance, and keeps well clear of
+        holes and ridges, so that none can lie between two nodes."""
+        low, high, tolerance, _ = self.limits
+        return replace(self, limits=Limits(low, 2 * high, tolerance / 2, 0.5 / STEADY))
+
+    def between_nodes(self, rows: Floats) -> Floats:
+        """The error that interpolation may add to these rows of `at_nodes`."""
+        allowed, radius = self.request.tolerance * abs(rows), self.units[1]
+        allowed[: len(radius)] = self.limits.tolerance / 4 * radius[:, None]
+        return allowed
 
     def solve(
         self, sums: Sequence[Sums], z: Floats, space: tuple[Floats, Floats], out: Floats
@@ -123,5 +143,6 @@ def local(samples: Scattered | Gridded, extent: Extent, request: Request, distan
         )
     on_sphere = extent.on_sphere and active[0]
     fitted = polynomial(active[1:], degree, columns) if on_sphere else spatial
-    limits = *request.coverage, 0.75 * request.tolerance * units.spread  # The reach takes the rest.
+    # The reach takes the rest of the tolerance.
+    limits = Limits(*request.coverage, 0.75 * request.tolerance * units.spread, math.inf)
     return Local(request, tuple(moments), fitted, on_sphere, any(short), limits, units[:2])

@@ -47,6 +47,13 @@ class Basis(NamedTuple):
     ends: Ints  # of each degree
 
 
+class Limits(NamedTuple):
+    low: float  # the coverage at which a fit's share is 0
+    high: float  # and at which it is 1
+    tolerance: float  # in scaled y
+    amplification: float  # the norm of M⁻¹ from which an approximate fit is unsure
+
+
 class Polynomial(NamedTuple):
     exponents: Ints
     basis: Basis
@@ -93,7 +100,7 @@ def solve(
     squared: Sums,
     at: Floats,
     basis: Basis,
-    limits: tuple[float, float, float],
+    limits: Limits,
     units: tuple[Floats, Floats],
     space: tuple[Floats, Floats],
     out: Floats,
@@ -104,10 +111,9 @@ def solve(
     the weight in the estimate of a sample at the query; and the estimate's variance, for which
     `squared` holds the weights' moments under the squared kernel.
 
-    `at` holds b(z) where that is not (1, 0, …, 0). `limits` are
-    the coverages at which the share is 0 and 1, and the tolerance in scaled y.
+    `at` holds b(z) where that is not (1, 0, …, 0).
     """
-    (terms, tallies, errors), (low, high, tolerance), vectors = sums, limits, space[1]
+    (terms, tallies, errors), (low, high, tolerance, most), vectors = sums, limits, space[1]
     p = len(basis.norms)
     columns = len(units[0])
     g = vectors[_G]
@@ -156,6 +162,7 @@ def solve(
             tally = load_block(tallies, (0, q))
             doubt = tally * (errors[0] / (high - low))
             error = if_less(share - doubt, 1.0, 2.0 * (error + doubt * (size + 2.0)), error)
+            error = if_less(amplification, most, error, np.inf)
             # The bound is of first order, so the moments' errors must be small beside the pivots.
             worst = tally * inverse * largest_error
             sure = if_less(

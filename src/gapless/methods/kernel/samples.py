@@ -7,16 +7,15 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gapless.numerics import threads
+from gapless.numerics import summary, threads
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.gauss import bands, tree
 from gapless.numerics.gauss.moments import Box, Grid
 from gapless.numerics.jit import kernel
-from gapless.numerics.simd import SPAN, if_less, load_block, splat_block, store, total
 
 _NOTHING = np.empty((0, 0))
 
@@ -155,48 +154,16 @@ def _fill(
 
     Returns y's centre, radius, scaled spread and count.
     """
-    parts: list[Any] = threads.split(len(y), y.size * 1e-9)
-    if len(y) == 1:
-        parts = [np.s_[:, part] for part in threads.split(y.size, y.size * 1e-9)]
-    counts, sums, lows, highs = zip(
-        *threads.imap(lambda rows: _summarize(y[rows].ravel(), np.empty(2 * SPAN)), parts),
-        strict=True,
-    )
-    count, low, high = sum(counts), min(lows), max(highs)
-    centre = min(max(sum(sums) / max(count, 1), low), high)
+    count, total, low, high = summary.of(y)
+    centre = min(max(total / max(count, 1), low), high)
     radius = max(high - centre, centre - low) or 1.0
 
-    def write(rows: Any) -> float:
-        return _write(y[rows], weights[rows], centre, 1 / radius, first[rows], second[rows])
+    def write(part: slice) -> float:
+        at = np.s_[:, part] if len(y) == 1 else np.s_[part, :]
+        return _write(y[at], weights[at], centre, 1 / radius, first[at], second[at])
 
-    return (
-        centre,
-        radius,
-        math.sqrt(sum(threads.imap(write, parts)) / max(count, 1)) or 1.0,
-        int(count),
-    )
-
-
-@kernel
-def _summarize(y: Floats, spare: Floats) -> tuple[float, float, float, float]:
-    """The count, the sum, the least and the greatest of the values that are not NaN."""
-    whole = len(y) - len(y) % SPAN
-    for i in range(SPAN):
-        spare[i] = y[whole + i] if whole + i < len(y) else np.nan
-    count, sums = splat_block(0.0), splat_block(0.0)
-    low, high = splat_block(np.inf), splat_block(-np.inf)
-    for i in range(0, whole + 1, SPAN):
-        values = load_block(y, (i,)) if i < whole else load_block(spare, (0,))
-        count = if_less(values, np.inf, count + 1.0, count)
-        sums = if_less(values, np.inf, sums + values, sums)
-        low, high = if_less(values, low, values, low), if_less(high, values, values, high)
-    least, greatest = np.inf, -np.inf
-    store(spare, (0,), low)
-    store(spare, (SPAN,), high)
-    for i in range(SPAN):
-        least = min(least, spare[i])
-        greatest = max(greatest, spare[SPAN + i])
-    return total(count), total(sums), least, greatest
+    squares = sum(threads.one_pass(write, y.size if len(y) == 1 else len(y), y.size * 1e-9))
+    return centre, radius, math.sqrt(squares / max(count, 1)) or 1.0, count
 
 
 @kernel

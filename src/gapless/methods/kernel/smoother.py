@@ -8,6 +8,7 @@ from gapless.methods.kernel import bandwidth, estimator, samples, uncertainty
 from gapless.methods.kernel.estimator import Data, Queries
 from gapless.methods.kernel.geometry import Geometry, geometry
 from gapless.methods.kernel.local import Request
+from gapless.numerics import summary
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.gauss.moments import Grid
 
@@ -73,7 +74,7 @@ class Smoother:
 def scattered(x: Floats, y: Floats, weights: Floats | None, shape: Shape) -> Smoother:
     """x is (d, n), finite, and kept. y is (c, n) with NaN for gaps, and has a usable value."""
     usable = None
-    if weights is not None or np.isnan(y.min()):
+    if weights is not None or summary.of(y).size < y.size:
         usable = ~np.isnan(y) if weights is None else ~np.isnan(y) & (weights > 0)
     known = x if usable is None or shape.lonlat is None else x.compress(usable.any(axis=0), axis=1)
     space = geometry(known, shape.periods, shape.lonlat)

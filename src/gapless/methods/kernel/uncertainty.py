@@ -26,11 +26,13 @@ _LEAST_WIDENING = 1.5
 _HOLE_WIDENING = 3.0
 # The tolerance of those averages and wide fits, whose own noise is far greater.
 _ROUGH = 1e-2
+# That of the fit, whatever the caller's: a residual divides its error by 1 − the leverage.
+_FINE = 1e-5
 
 
 def standard_errors(data: Data, request: Request, queries: Queries) -> Floats:
     """A row for each column of y."""
-    request = request._replace(extra=Extra.VARIANCE, tolerance=max(request.tolerance, 1e-5))
+    request = request._replace(extra=Extra.VARIANCE, tolerance=_FINE)
     noise = correlation.along_axes(data.samples)
     first = data.fit(request, queries)
     holes, share = first.holes()

@@ -76,17 +76,22 @@ def band(sources: Floats, targets: Floats, radius: float, entries: Entries, last
 
 
 def seconds(
-    levels: Sequence[int], sources: Sequence[int], targets: Sequence[int], taps: Sequence[float]
+    levels: Sequence[int],
+    sources: Sequence[int],
+    targets: Sequence[int],
+    taps: Sequence[float],
+    made: bool = False,
 ) -> float:
-    """What `contract` costs, with so many results and taps for each axis, and the bands with it."""
+    """What `contract` costs, with so many results and taps for each axis; and the bands with it,
+    unless they are made.
+    """
     cost = 0.0
     for axis, results in enumerate(levels):
         size = math.prod(targets[: axis + 1]) * math.prod(sources[axis + 1 :])
         tile = SPAN if axis == len(levels) - 1 else BLOCK
         width = min(taps[axis] + tile * sources[axis] / targets[axis], sources[axis])
-        cost += (
-            results * size * (width + 20) * SECONDS_PER_TAP + 1e-8 * targets[axis] * width + 5e-5
-        )
+        cost += results * size * (width + 20) * SECONDS_PER_TAP + 5e-5
+        cost += 0 if made else 1e-8 * targets[axis] * width
     return cost
 
 
@@ -95,7 +100,7 @@ def strips(bands: Sequence[Band], source: Floats, levels: Sequence[Ints]) -> lis
     tile = bands[0].taps.shape[3]
     targets = [band.length for band in bands]
     taps = [band.taps.shape[2] for band in bands]
-    cost = seconds([len(level) for level in levels], source.shape[1:], targets, taps)
+    cost = seconds([len(level) for level in levels], source.shape[1:], targets, taps, made=True)
     parts = threads.split(len(bands[0].starts), cost)
     return [slice(part.start * tile, min(part.stop * tile, targets[0])) for part in parts]
 

@@ -229,7 +229,7 @@ class Blurred:
     Further out the sums are 0: truly if the box is `complete`, else with an infinite bound.
     """
 
-    def __init__(self, source: Spread, box: Box, complete: bool, queries: int) -> None:
+    def __init__(self, source: Spread, box: Box, complete: bool) -> None:
         self._beyond = 0.0 if complete else math.inf
         moments, window = source.moments, source.window
         self._frame = _frame(box, source.frame.origin, moments.h, window.step)
@@ -252,19 +252,13 @@ class Blurred:
         self._weights = aligned(*units.shape, *window.read.shape[1:])
         self._weights[:] = window.read * units[..., None, None]
         self.errors = source.errors(on_grid=False)
-        self._table = None
-        if line.suits(self._frame, queries):
-            nodes, weights = (self._values, self._tally), self._weights[0]
-            self._table = line.Table(nodes, self._frame, moments.terms, weights, self._beyond)
 
     def read(self, z: Floats, queries: slice, out: Floats) -> None:
         """Write the terms at these of the queries z, (d, q), then the two tallies, into rows."""
-        if self._table is not None:
-            return self._table.read(z[0, queries], out)
         space = batch(len(z), self._weights.shape[1], self._program[1][-2])
         lattice = (_flat(self._values), _flat(self._tally))
         which = (queries.start, queries.stop)
-        return read_points(
+        read_points(
             z, which, lattice, self._frame, self._weights, self._program, space, self._beyond, out
         )
 

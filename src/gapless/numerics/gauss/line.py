@@ -1,21 +1,18 @@
-"""The lattice's spreading and reading along one axis, where each cell holds many points.
+"""The lattice's spreading along one axis, where each cell holds many points.
 
 A node's weight is a polynomial in the point's place t in its cell. So a cell need only sum its
-samples' powers of t, which is one register, and the eight nodes follow from those sums. In the
-same way the nodes fold into one polynomial for each cell before they are read.
+samples' powers of t, which is one register, and the eight nodes follow from those sums.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.gauss import bands
 from gapless.numerics.gauss.lattice_kernels import Frame
-from gapless.numerics.gauss.moments import Term
 from gapless.numerics.gauss.window import NODES
 from gapless.numerics.jit import inline, inner, kernel
-from gapless.numerics.simd import Lanes, aligned, load_eight, padded, store, total
+from gapless.numerics.simd import Lanes, aligned, load_eight, padded, store
 
 # With fewer points than this in a cell, the work on cells outweighs what the points save.
 _CROWDED = 16
@@ -43,8 +40,7 @@ def spread(
         _sum_powers(x, which, channels, tallied, frame, _work(), (sums, sizes))
         return sums, sizes
 
-    seconds = min(len(x) * len(channels) * 1e-9, threads.SHORTEST_TASK * threads.count())
-    parts = zip(*threads.imap(task, threads.split(len(x), seconds)), strict=True)
+    parts = zip(*threads.one_pass(task, len(x), len(x) * len(channels) * 1e-9), strict=True)
     sums, sizes = (np.sum(part, axis=0) for part in parts)
     values = bands.empty(len(channels), [cells + NODES], zeroed=True)
     shares = sums @ polynomials
@@ -54,29 +50,6 @@ def spread(
     for row, column in zip(tally, (sums[plain[0], :, -1], sizes), strict=True):
         row[:] = np.bincount(np.arange(cells) >> frame.shift, column[:cells], len(row))
     return values, tally
-
-
-class Table:
-    """For each cell, the terms' polynomials and the tallies. A last cell stands for the outside."""
-
-    def __init__(
-        self,
-        lattice: tuple[Floats, Floats],
-        frame: Frame,
-        terms: tuple[Term, ...],
-        polynomials: Floats,
-        beyond: float,
-    ) -> None:
-        (values, tally), cells = lattice, int(frame.shape[0]) - NODES
-        self._frame = frame
-        self._terms = aligned(len(terms), cells + 1, NODES)
-        for row, (channel, (exponent,)) in zip(self._terms, terms, strict=True):
-            row[:-1] = sliding_window_view(values[channel], NODES)[:cells] @ polynomials[exponent].T
-        self._tally = np.full((cells + 1, 2), beyond)
-        self._tally[:-1] = tally[:, np.arange(cells) >> frame.shift].T
-
-    def read(self, z: Floats, out: Floats) -> None:
-        _evaluate(z, self._frame, self._terms, self._tally, _work(), out)
 
 
 _Work = tuple[Ints, Floats, Floats]  # a batch's cells and places, and _BITS
@@ -136,25 +109,3 @@ def _sum_powers(
                 store(of_a, at, load_eight(of_a, at) + powers * a[i])
                 store(of_b, at, load_eight(of_b, at) + powers * b[i])
                 sizes[np.uint64(cells[i])] += tally_a * abs(a[i]) + tally_b * abs(b[i])
-
-
-@kernel
-def _evaluate(
-    z: Floats, frame: Frame, terms: Floats, tally: Floats, work: _Work, out: Floats
-) -> None:
-    cells, places, bits = work[0], work[1], _loaded(work[2])
-    for start in range(0, len(z), _BATCH):
-        count = min(_BATCH, len(z) - start)
-        _locate(z[start : start + count], frame, cells, places)
-        for j in range(0, len(terms), 2):
-            k = min(j + 1, len(terms) - 1)
-            of_a, of_b, a, b = terms[j], terms[k], out[j, start:], out[k, start:]
-            for i in range(count):
-                at, powers = (cells[i],), _powers(places[i], bits)
-                a[i] = total(load_eight(of_a, at) * powers)
-                b[i] = total(load_eight(of_b, at) * powers)
-        weights = out[len(terms), start:]
-        sizes = out[len(terms) + 1, start:]
-        for i in range(count):
-            cell = np.uint64(cells[i])
-            weights[i], sizes[i] = tally[cell, 0], tally[cell, 1]

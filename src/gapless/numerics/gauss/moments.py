@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.numerics import summary
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # A column of weights, and the exponent of each axis's coordinate.
 Term = tuple[int, tuple[int, ...]]
+
+# From here on, one pass over an axis is quicker than NumPy's two.
+_MANY_POINTS = 2**16
 
 
 class Moments(NamedTuple):
@@ -35,7 +39,9 @@ class Box(NamedTuple):
 
     @staticmethod
     def around(points: Floats) -> "Box":
-        return Box(points.min(axis=1), points.max(axis=1))
+        if points.shape[1] < _MANY_POINTS:
+            return Box(points.min(axis=1), points.max(axis=1))
+        return Box(*np.array([summary.of(row)[2:] for row in points]).T.copy())
 
     def near(self, other: "Box", margin: Floats) -> "Box":
         """The part of this box within the margin of the other. It may be inverted, if empty."""
