@@ -33,6 +33,11 @@ class Gaps:
         self.worth_splitting = np.sum((counts[self.scant] / p) ** 3) > 1.5
 
     @cached
+    def counts(self) -> Ints:
+        """Of each variable's gaps."""
+        return np.count_nonzero(self.mask, axis=0)
+
+    @cached
     def whole(self) -> Patterns:
         return group(self.mask)
 

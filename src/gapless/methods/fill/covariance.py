@@ -22,6 +22,8 @@ _RUNS_PER_FOLD = 6
 # be Jacobi's iteration, which is slower and diverges on long gaps in strongly trending data.
 _AT_ONCE = 2
 _HANDFUL = 8
+# What a gap may add to S, in variances of the known values.
+_MOST_VARIANCE = 2.0
 _LEAST_WEIGHT = 1e-9
 
 
@@ -211,6 +213,7 @@ def _pass(
         if f in judges:
             terms = mixture.likelihood_terms(R, L, gaussian.precision, x, Q, prior)
         x += gaussian.mean
+        _rein_in(Q, gaps, prior)
         Q *= repeats.sum() / max(len(Z), 1)
         Q += (x.T * repeats) @ x
         return _Step(gaussian, _Moments(repeats.sum(), repeats @ x, Q), guess, terms)
@@ -224,6 +227,17 @@ def _pass(
             total = total.less(model.moments[f].less(steps[f].moments))
     gaussians, moments, guesses, terms = (list(part) for part in zip(*steps, strict=True))
     return Covariance(gaussians, weights, prior, moments, guesses), np.sum(terms, axis=0)
+
+
+def _rein_in(Q: Floats, gaps: Gaps, prior: Prior) -> None:
+    """Σ is wider than S, as it allows for S's own error. A variable that is mostly gaps would get
+    that back through Q in every iteration, and its variance would grow without end."""
+    most = _MOST_VARIANCE * gaps.counts
+    if prior.kernels is not None:
+        most *= np.maximum(prior.unit**2, 1)
+    if (over := Q.diagonal() > most).any():
+        shrunk = np.sqrt(np.divide(most, Q.diagonal(), out=np.ones(len(Q)), where=over))
+        Q *= np.outer(shrunk, shrunk)
 
 
 def _gaussian(
