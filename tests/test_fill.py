@@ -128,6 +128,27 @@ def test_units_order_and_threads(rng, monkeypatch, kind):
         )
 
 
+@pytest.mark.parametrize("known", [{}, {"time": np.arange(300)}])
+def test_a_variable_with_few_values_is_learnt_from_those(rng, known):
+    truth = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 30)) + 0.1 * rng.normal(size=(300, 30))
+    X = hide(rng, truth, 0.1)
+    X[:-20, :3] = np.nan
+    X[rng.random(300) > 0.07, 3:6] = np.nan
+    result, gaps = gapless.fill(X, **known), np.isnan(X) & (np.arange(30) < 6)
+    lower, upper = result.interval(0.9)
+    assert rms((result.values - truth)[gaps]) < 0.25  # The column mean misses by 1.7.
+    assert ((lower <= truth) & (truth <= upper))[gaps].mean() == pytest.approx(0.9, abs=0.08)
+    assert rms((result.draws(3) - result.values)[:, gaps]) < 0.4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_errors_stay_in_proportion_when_nearly_all_is_missing(seed):
+    rng = np.random.default_rng(seed)
+    result = gapless.fill(scattered(rng, factor_data(rng, 8, 8), 0.9))
+    assert result.stderr.max() < 20
+    assert abs(result.draws(1)).max() < 200
+
+
 def test_similar_records_find_what_a_line_cannot(rng):
     a = rng.uniform(-2, 2, 400)
     truth = np.column_stack([a, a**2, np.sin(3 * a)]) + 0.05 * rng.normal(size=(400, 3))

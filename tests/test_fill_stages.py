@@ -5,7 +5,7 @@ import pytest
 import scipy.fft
 
 from gapless.methods.fill import covariance, hiding, mixture, similar, space, temporal
-from gapless.methods.fill.covariance import Gaussian
+from gapless.methods.fill.gaussian import Gaussian
 from gapless.numerics.conditional import Gaps
 from gapless.numerics.inverses import inverses
 from gapless.numerics.patterns import group

@@ -8,7 +8,7 @@ import numpy as np
 
 from gapless.methods.fill import calibration, draws, hiding, stages
 from gapless.methods.fill.calibration import Estimate, Hidden
-from gapless.methods.fill.covariance import Gaussian
+from gapless.methods.fill.gaussian import Gaussian
 from gapless.methods.kernel import smoother, sphere
 from gapless.methods.kernel.local import Request
 from gapless.methods.regem import em

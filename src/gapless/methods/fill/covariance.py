@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.methods.fill import mixture
+from gapless.methods.fill import mixture, scant
+from gapless.methods.fill.gaussian import Gaussian
 from gapless.methods.fill.mixture import Prior
-from gapless.numerics import lapack, threads
+from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.conditional import Conditional, Gaps, condition
-from gapless.numerics.inverses import inverse
+from gapless.numerics.conditional import Gaps
 from gapless.numerics.lazy import cached
 
 _RUNS_PER_FOLD = 6
@@ -32,35 +32,6 @@ class Schedule(NamedTuple):
     settling: int  # iterations after those
     hold_out: bool  # whether a fifth of the folds stays out of every S while they move
     easing: int = 0  # iterations from equal weights to the given ones
-
-
-@dataclass(frozen=True, eq=False)
-class Gaussian:
-    mean: Floats
-    covariance: Floats
-
-    @cached
-    def precision(self) -> Floats:
-        return inverse(self.covariance.copy())
-
-    @cached
-    def whitener(self) -> Floats:
-        """Σ^(−½). Being symmetric, it is nearly the same in every fold and in overlapping tiles."""
-        d, V = np.linalg.eigh(self.covariance)
-        root = V * d.clip(_LEAST_WEIGHT**1.5) ** -0.25
-        return root @ root.T
-
-    def whitening(self, modes: Floats) -> Floats:
-        """The modes, made uncorrelated and of unit variance under this Σ, one after another."""
-        turn = modes.copy()
-        lapack.whiten(modes.T @ self.covariance @ modes, turn)
-        return turn
-
-    def complete(self, Z: Floats, gaps: Gaps) -> tuple[Floats, Conditional]:
-        """The records less the mean, with their gaps at the conditional mean."""
-        given = condition(self.precision, gaps, self.covariance)
-        x = np.where(gaps.mask, 0, Z - self.mean)
-        return x - given.times(x @ self.precision), given
 
 
 class _Fold(NamedTuple):
@@ -135,6 +106,7 @@ def fit_from(parts: list[Floats], prior: Prior, weights: Floats, stationary: Flo
         gaussian, _, _, guess = _gaussian(total.less(own), guesses[-1], weights, mixed, prior)
         gaussians.append(gaussian)
         guesses.append(guess)
+    gaussians = scant.mended(gaussians, parts, [np.ones(len(Z)) for Z in parts], prior)
     return Covariance(gaussians, weights, prior, moments, guesses[1:])
 
 
@@ -186,7 +158,7 @@ def iterate(
         pace = np.where(change * before > 0, np.minimum(1.5 * pace, 6), np.maximum(pace / 3, 1))
         weights = np.maximum(model.weights * np.exp(np.clip(pace * change, -2.5, 1)), _LEAST_WEIGHT)
         model, before = replace(passed, weights=weights), change
-    return model
+    return replace(model, folds=scant.mended(model.folds, parts, repeats, model.prior))
 
 
 class _Step(NamedTuple):

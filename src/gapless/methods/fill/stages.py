@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gapless.methods.fill import clues, covariance, mixture, similar, temporal
-from gapless.methods.fill.covariance import Covariance, Gaussian, Schedule
+from gapless.methods.fill.covariance import Covariance, Schedule
+from gapless.methods.fill.gaussian import Gaussian
 from gapless.methods.fill.mixture import Prior
 from gapless.methods.fill.views import View
 from gapless.numerics import threads

@@ -13,7 +13,8 @@ import numpy as np
 import scipy.fft
 import scipy.sparse
 
-from gapless.methods.fill.covariance import Covariance, Gaussian
+from gapless.methods.fill.covariance import Covariance
+from gapless.methods.fill.gaussian import Gaussian
 from gapless.numerics import linalg, threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.conditional import Conditional, Gaps, condition
