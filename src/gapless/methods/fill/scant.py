@@ -41,10 +41,6 @@ class _Split(NamedTuple):
         slopes = -whole.precision[np.ix_(~scant, scant)] @ residual
         return _Split(rest, np.vstack([whole.mean[scant] - rest.mean @ slopes, slopes]), residual)
 
-    def predictors(self, Z: Floats) -> Floats:
-        x = self.rest.complete(Z, Gaps(np.isnan(Z)))[0]
-        return np.column_stack([np.ones(len(Z)), x + self.rest.mean])
-
     def joined(
         self, scant: Bools, coefficients: Floats, variances: Floats, kept: Floats
     ) -> Gaussian:
@@ -72,11 +68,13 @@ def mended(
     if prior.pooled or not scant.any():
         return folds
     splits = [_Split.of(fold, scant) for fold in folds]
-    known = [s.predictors(Z.compress(~scant, axis=1)) for s, Z in zip(splits, parts, strict=True)]
+    # One Gaussian completes them all, or the regression would fit the differences between folds.
+    rest = splits[0].rest
+    known = [_predictors(rest, Z.compress(~scant, axis=1)) for Z in parts]
     coefficients = np.array([split.coefficients for split in splits])
     Y = np.vstack(parts)[:, scant]
     em_misses = Y - np.vstack(list(map(np.matmul, known, coefficients)))
-    modes, neglected = _leading_modes(splits[0].rest)
+    modes, neglected = _leading_modes(rest)
     if prior.kernels is None:  # The fewer they are, the more values come back through the fills.
         em_misses *= 1 + modes.shape[1] / counts[scant]
     records = _Records(
@@ -100,6 +98,11 @@ def mended(
     return [
         s.joined(scant, own, variances, kept) for s, own in zip(splits, coefficients, strict=True)
     ]
+
+
+def _predictors(gaussian: Gaussian, Z: Floats) -> Floats:
+    x = gaussian.complete(Z, Gaps(np.isnan(Z)))[0]
+    return np.column_stack([np.ones(len(Z)), x + gaussian.mean])
 
 
 def _leading_modes(gaussian: Gaussian) -> tuple[Floats, float]:
