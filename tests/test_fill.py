@@ -149,6 +149,14 @@ def test_errors_stay_in_proportion_when_nearly_all_is_missing(seed):
     assert abs(result.draws(1)).max() < 200
 
 
+def test_a_lone_event_does_not_blow_up_a_short_series():
+    X = np.full((30, 2), np.nan)
+    X[17:, 0], X[27, 0], X[28:, 1] = 0, 1, (1, 0)
+    result = gapless.fill(X, time=np.arange(30))
+    assert abs(result.values).max() < 2
+    assert result.stderr.max() < 10
+
+
 def test_similar_records_find_what_a_line_cannot(rng):
     a = rng.uniform(-2, 2, 400)
     truth = np.column_stack([a, a**2, np.sin(3 * a)]) + 0.05 * rng.normal(size=(400, 3))

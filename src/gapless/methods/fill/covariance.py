@@ -24,6 +24,8 @@ _AT_ONCE = 2
 _HANDFUL = 8
 # What a gap may add to S, in variances of the known values.
 _MOST_VARIANCE = 2.0
+# A fold gives each variable at least this share of its variance in all records.
+_LEAST_SHARE = 0.2
 _LEAST_WEIGHT = 1e-9
 
 
@@ -46,6 +48,11 @@ class _Moments(NamedTuple):
     records: float
     sums: Floats
     squares: Floats
+
+    @property
+    def variances(self) -> Floats:
+        count = max(self.records, 1e-9)
+        return self.squares.diagonal() / count - (self.sums / count) ** 2
 
     def less(self, other: "_Moments") -> "_Moments":
         return _Moments(
@@ -103,7 +110,7 @@ def fit_from(parts: list[Floats], prior: Prior, weights: Floats, stationary: Flo
     mixed, total = mixture.mix(weights, prior), _add(moments)
     gaussians, guesses = [], _guesses(parts)[:1]
     for own in moments:
-        gaussian, _, _, guess = _gaussian(total.less(own), guesses[-1], weights, mixed, prior)
+        gaussian, _, _, guess = _gaussian(total.less(own), total, guesses[-1], weights, mixed, prior)
         gaussians.append(gaussian)
         guesses.append(guess)
     gaussians = scant.mended(gaussians, parts, [np.ones(len(Z)) for Z in parts], prior)
@@ -175,11 +182,12 @@ def _pass(
     prior, p = model.prior, len(model.prior.unit)
     mixed = mixture.mix(weights, prior)
     total = _add(model.moments[held:])
+    whole = _add([total, *model.moments[:held]])
 
     def step(f: int) -> _Step:
         Z, gaps, repeats = folds[f]
         others = total if f < held else total.less(model.moments[f])
-        gaussian, R, L, guess = _gaussian(others, model.guesses[f], weights, mixed, prior)
+        gaussian, R, L, guess = _gaussian(others, whole, model.guesses[f], weights, mixed, prior)
         x, given = gaussian.complete(Z, gaps)
         Q, terms = given.summed(p), np.zeros((2, len(weights)))
         if f in judges:
@@ -214,13 +222,16 @@ def _rein_in(Q: Floats, gaps: Gaps, prior: Prior) -> None:
 
 def _gaussian(
     moments: _Moments,
+    whole: _Moments,
     guess: Floats,
     weights: Floats,
     mixed: tuple[Floats, ...] | None,
     prior: Prior,
 ) -> tuple[Gaussian, Floats, Floats, Floats]:
-    """The model for these moments; then R, L and a better guess at the leading modes."""
+    """The model for these moments, a part of the `whole`; then R, L and a better guess at the leading modes."""
     mean, S = _sample_covariance(moments, prior)
+    # A variable may be constant but for one event, which its fold would else think impossible.
+    np.fill_diagonal(S, np.maximum(S.diagonal(), _LEAST_SHARE * whole.variances))
     W, guess = mixture.leading(S, guess)
     L = W @ W.T
     R = np.subtract(S, L, out=S)

@@ -23,7 +23,7 @@ _MOST_REFITS, _FEW_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
 # through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
 _FEW_RECORDS_EACH = 50
-# A scant variable with fewer values than this has none hidden: the rest would be another problem.
+# Hiding some of fewer values than this would test a much harder fill than the real one.
 _FEWEST_TO_SPARE = 40
 # Similar records are validated on at most this many records.
 _MOST_VALIDATED = 4000
@@ -190,9 +190,7 @@ def _trials(problem: Problem) -> tuple[list[Bools], bool]:
     points = None if problem.points is None else problem.points[order]
     masks = hiding.rounds(gaps[:, order], usable, problem.timed, points, rng)
     masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
-    if points is None:
-        counts = np.count_nonzero(~gaps, axis=0)
-        masks = [mask & (counts >= min(_FEWEST_TO_SPARE, counts.max() / 4)) for mask in masks]
+    masks = _sparing(masks, gaps) if points is None else masks
     if problem.by_likeness and n > _MOST_VALIDATED and not problem.timed:
         masks = [mask & (np.arange(n) % (n // _MOST_VALIDATED) == 0)[:, None] for mask in masks]
     # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other
@@ -201,6 +199,13 @@ def _trials(problem: Problem) -> tuple[list[Bools], bool]:
     wide = problem.points is not None and p > n
     afresh = (lasting or wide) and (problem.timed or not problem.pooled)
     return masks[: _MOST_REFITS if afresh and p > _FEW_VARIABLES else None], afresh
+
+
+def _sparing(masks: list[Bools], gaps: Bools) -> list[Bools]:
+    """Without the variables that have very few values, if the others give enough to validate."""
+    counts = np.count_nonzero(~gaps, axis=0)
+    spared = [mask & (counts >= min(_FEWEST_TO_SPARE, counts.max() / 4)) for mask in masks]
+    return spared if np.count_nonzero(spared) >= 5 * calibration.FEWEST else masks
 
 
 def _pilots(problem: Problem) -> range:
