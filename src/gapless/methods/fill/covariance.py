@@ -110,7 +110,9 @@ def fit_from(parts: list[Floats], prior: Prior, weights: Floats, stationary: Flo
     mixed, total = mixture.mix(weights, prior), _add(moments)
     gaussians, guesses = [], _guesses(parts)[:1]
     for own in moments:
-        gaussian, _, _, guess = _gaussian(total.less(own), total, guesses[-1], weights, mixed, prior)
+        gaussian, _, _, guess = _gaussian(
+            total.less(own), total, guesses[-1], weights, mixed, prior
+        )
         gaussians.append(gaussian)
         guesses.append(guess)
     gaussians = scant.mended(gaussians, parts, [np.ones(len(Z)) for Z in parts], prior)
@@ -228,7 +230,7 @@ def _gaussian(
     mixed: tuple[Floats, ...] | None,
     prior: Prior,
 ) -> tuple[Gaussian, Floats, Floats, Floats]:
-    """The model for these moments, a part of the `whole`; then R, L and a better guess at the leading modes."""
+    """The model for this part of the `whole`; then R, L and a better guess at the leading modes."""
     mean, S = _sample_covariance(moments, prior)
     # A variable may be constant but for one event, which its fold would else think impossible.
     np.fill_diagonal(S, np.maximum(S.diagonal(), _LEAST_SHARE * whole.variances))
