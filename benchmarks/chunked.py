@@ -139,9 +139,8 @@ def workers(wanted):
         values = gapless.fill(array).values
     for count in 1, 2:
         options = {"n_workers": count, "threads_per_worker": 1, "dashboard_address": None}
-        with LocalCluster(**options) as cluster, Client(cluster) as client:
-            client.run(lambda: gapless.fill([1.0, 2, np.nan, 4, 5, 7]) and None)  # Imports.
-            times.append(once(values.compute)[0])
+        with LocalCluster(**options) as cluster, Client(cluster):
+            times.append(min(once(values.compute)[0] for _ in range(3)))
     yield {
         "cube": "365 × 96 × 96, in four blocks",
         "one worker": seconds(times[0]),
