@@ -59,14 +59,10 @@ def preferring_lattices():
         yield
 
 
-def assert_within(tol, ours, exact, y):
-    """A parabola that is carried far out magnifies rounding, in the brute-force sum too.
-
-    At 60,000 standard deviations from the mean, that sum moves by 6e-8 of it if the axes swap.
-    """
-    out, spread = abs(exact - np.nanmean(y)), np.nanstd(y)
-    rounding = np.where(out > 1e3 * spread, 1e-6, 1e-7) * out + 1e-14 * abs(exact)
-    assert (abs(ours - exact) <= tol * spread + rounding).all()
+def assert_within(tol, ours, exact, y, doubt=0):
+    """A parabola that is carried far out magnifies rounding, in the brute-force sum too."""
+    rounding = 1e-7 * abs(exact - np.nanmean(y)) + 1e-14 * abs(exact) + doubt
+    assert (abs(ours - exact) <= tol * np.nanstd(y) + rounding).all()
 
 
 @settings(max_examples=120)
@@ -139,7 +135,10 @@ def test_direct(rng, cloud, d, degree, h):
     degree = min(degree, 1 + (d < 6))
     y, z = values_for(rng, x), queries_for(rng, x, h.clip(0, 1))[::3]
     ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree).values
-    assert_within(1e-6, ours, plain_kernel.smooth(y, x, z, h, degree=degree), y)
+    exact = plain_kernel.smooth(y, x, z, h, degree=degree)
+    # A parabola through two close samples is singular. Reordering shows the oracle's own rounding.
+    again = plain_kernel.smooth(y[::-1], x[::-1, ::-1], z[:, ::-1], h[::-1], degree=degree)
+    assert_within(1e-6, ours, exact, y, 10 * abs(again - exact).max() * (len(x) == 2))
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
