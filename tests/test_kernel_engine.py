@@ -135,10 +135,11 @@ def test_direct(rng, cloud, d, degree, h):
     degree = min(degree, 1 + (d < 6))
     y, z = values_for(rng, x), queries_for(rng, x, h.clip(0, 1))[::3]
     ours = gapless.smooth(y, x, at=z, bandwidth=h, degree=degree).values
-    exact = plain_kernel.smooth(y, x, z, h, degree=degree)
-    # A parabola through two close samples is singular. Reordering shows the oracle's own rounding.
-    again = plain_kernel.smooth(y[::-1], x[::-1, ::-1], z[:, ::-1], h[::-1], degree=degree)
-    assert_within(1e-6, ours, exact, y, 10 * abs(again - exact).max() * (len(x) == 2))
+    exact, doubt = plain_kernel.smooth(y, x, z, h, degree=degree), 0
+    if len(x) == 2 and degree == 2:  # It is singular. Reordering shows the oracle's own rounding.
+        again = plain_kernel.smooth(y[::-1], x[::-1, ::-1], z[:, ::-1], h[::-1], degree=degree)
+        doubt = 10 * abs(again - exact).max()
+    assert_within(1e-6, ours, exact, y, doubt)
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
