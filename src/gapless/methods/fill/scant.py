@@ -91,9 +91,8 @@ def mended(
         shares /= shares.sum()
         coefficients[..., j] = shares[0] * own @ modes.T + shares[1] * coefficients[..., j]
         variances[j] = np.sum((shares @ misses) ** 2) / max(len(own_misses) - 3, 1)
-        kept[j] = min(
-            2 * shares[1], 0.99
-        )  # Until EM has converged, its residuals share the signal.
+        # Until EM has converged, its residuals share the signal.
+        kept[j] = min(2 * shares[1], 0.99)
     variances = variances.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
     return [
         s.joined(scant, own, variances, kept) for s, own in zip(splits, coefficients, strict=True)
