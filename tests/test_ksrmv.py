@@ -48,7 +48,7 @@ def test_shapes_as_matlab_gives_them(rng):
     expected = gapless.ksrmv(x, y, 0.2).f
     for shape in ((1, 12), (12, 1)):
         np.testing.assert_array_equal(
-            gapless.ksrmv(x.reshape(shape), y.reshape(3, 4), [0.2], []).f, expected
+            gapless.ksrmv(x.reshape(shape), y.reshape(3, 4, order="F"), [0.2], []).f, expected
         )
         np.testing.assert_allclose(gapless.ksrmv(x, y, 0.2, x.reshape(shape)).f, expected)
     assert gapless.ksrmv(rng.random((12, 2)), y, 0.5, [0.5, 0.5]).f.shape == (1,)
@@ -78,3 +78,14 @@ def test_a_row_with_nan_in_x_is_left_out(rng):
 def test_bad_input(arguments, message):
     with pytest.raises(gapless.InputError, match=message):
         gapless.ksrmv(*arguments)
+
+
+def test_a_matrix_y_is_read_column_by_column():
+    east, north = np.meshgrid(np.arange(6.0), np.arange(4.0))
+    x = np.column_stack([east.ravel("F"), north.ravel("F")])
+    np.testing.assert_allclose(gapless.ksrmv(x, east + 10 * north, 0.1).f, x @ [1, 10], atol=1e-4)
+
+
+@pytest.mark.parametrize("z", [np.empty(0), np.empty((0, 1))])
+def test_no_points_give_no_estimates(z):
+    assert gapless.ksrmv([0, 1, 2], [1, 2, 3], 1, z).f.shape == (0,)

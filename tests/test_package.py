@@ -89,3 +89,21 @@ if os.fork() == 0:
 print(os.wait()[1])
 """
     assert python(code).strip() == "0"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
+def test_a_cache_that_is_full_or_damaged_only_costs_a_compilation(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "from gapless.numerics.jit import kernel\n"
+        "twice = kernel(lambda x: 2 * x)\n"
+        "print(twice(21), twice.stats.cache_hits.total())"
+    )
+
+    def run(before=""):
+        places = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path)}
+        return python(f"{before}import job", PYTHONDONTWRITEBYTECODE="1", **places).split()
+
+    assert run("from resource import *; setrlimit(RLIMIT_FSIZE, (99, 99)); ") == ["42", "0"]
+    assert run() == ["42", "0"]
+    next(tmp_path.rglob("*.nbi")).write_bytes(b"")
+    assert [run(), run()] == [["42", "0"], ["42", "1"]]

@@ -272,3 +272,11 @@ def test_bad_options(X, options, message):
 def test_bad_data(data, message):
     with pytest.raises(gapless.InputError, match=message):
         gapless.regem(data)
+
+
+def test_matlabs_empty_options_and_endless_iterations(rng):
+    X = scattered(rng, factor_data(rng, 60, 5), 0.1)
+    np.testing.assert_array_equal(gapless.regem(X, []).X, gapless.regem(X).X)
+    assert gapless.regem(X, maxit=np.inf, stagtol=1e-7, disp=True).converged
+    with pytest.raises(gapless.InputError, match="never end"):
+        gapless.regem(X, maxit=np.inf, stagtol=0)

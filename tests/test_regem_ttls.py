@@ -13,9 +13,12 @@ from tests.synthetic import factor_data, scattered
 def test_criteria_match_the_plain_form(rng, truncslct, n, p, neigs):
     X = scattered(rng, factor_data(rng, n, p), 0.15)
     options = {"regress": "ttls", "truncslct": truncslct, "neigs": neigs}
+    if (plain_regem.regem(X, 3, **options).X.std(axis=0) > 30 * np.nanstd(X, axis=0, ddof=1)).any():
+        with pytest.raises(gapless.DivergenceError):
+            gapless.regem(X, options, maxit=3, stagtol=0)
+        return
     result = gapless.regem(X, options, maxit=3, stagtol=0)
     plain = plain_regem.regem(X, len(result.history), **options)
-    # Where q reaches p_a the published estimate is ill-conditioned, and fills run into thousands.
     np.testing.assert_allclose(result.X, plain.X, rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(result.Xerr, plain.Xerr, atol=1e-6)
 
@@ -82,3 +85,26 @@ def test_collinear_columns(rng, options):
     assert (result.X[:, 5] == 5).all()
     if options != {"regpar": 6}:
         assert abs(result.X - truth).max() < (1e-6 if options else 1.0)
+
+
+def test_an_iteration_that_diverges_in_the_plain_form_too_gives_no_values(rng):
+    X = factor_data(rng, 400, 44) + rng.normal(size=(400, 44)) * np.repeat([0, 2], [12, 32])
+    X[np.arange(400)[:, None] < np.r_[[340] * 12, np.linspace(-30, 250, 32)]] = np.nan
+    options = {"regress": "ttls", "truncslct": "ne08"}
+    assert abs(plain_regem.regem(X, 8, **options).X).max() > 1000 * np.nanmax(abs(X))
+    with pytest.raises(gapless.DivergenceError, match=r"diverged.*smaller truncation"):
+        gapless.regem(X, options)
+    assert abs(gapless.regem(X, regress="ttls", regpar=2, stagtol=0).X).max() < 3 * np.nanmax(X)
+
+
+@pytest.mark.parametrize("options", [{"regpar": 2}, {"truncslct": "mdl"}, {}])
+def test_new_records_after_a_fit_without_gaps(rng, options):
+    X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 8)) + 0.1 * rng.normal(size=(200, 8))
+    new = np.where(np.arange(8) == 3, np.nan, X[:5])
+    d, V = plain_regem.eigenpairs(np.corrcoef(X.T), 8)
+    a, Z = np.delete(np.arange(8), 3), (new - X.mean(axis=0)) / X.std(axis=0)
+    plain = [Z[:, a] @ plain_regem.ttls(d, V, a, [3], q)[0][:, 0] for q in range(8)]
+    filled = gapless.regem(X, options, regress="ttls").fill(new)[:, 3]
+    misses = abs(np.array(plain) * X[:, 3].std() + X[:, 3].mean() - filled).max(axis=1)
+    assert misses.min() < 1e-6
+    assert misses.argmin() == 2 if "regpar" in options else misses.argmin() >= 2

@@ -77,3 +77,9 @@ def test_the_regressor_uses_the_features_that_a_row_has(rng):
     part = gapless.smooth(y, x[:, 1], at=[0.5], bandwidth=0.3)
     np.testing.assert_allclose(values, [whole.values[0], part.values[0], y.mean()])
     np.testing.assert_allclose(errors[:2], [whole.stderr[0], part.stderr[0]])
+
+
+def test_the_regressors_error_comes_from_the_scatter_of_replicates(rng):
+    x = np.repeat(np.arange(3.0), 50)[:, None]
+    fitted = KernelRegressor(bandwidth=0.1, degree=0).fit(x, x[:, 0] + rng.normal(size=150))
+    assert fitted.predict([[1.0]], return_std=True)[1][0] == pytest.approx(50**-0.5, rel=0.25)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
+from gapless.errors import ConvergenceWarning, DivergenceError, EmptyColumnWarning, InputError
 
 if TYPE_CHECKING:
     from gapless.api.fill import fill
@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from gapless.api.regem import RegemResult, regem
     from gapless.api.smooth import SmoothResult, smooth
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
+    "DivergenceError",
     "EmptyColumnWarning",
     "FillResult",
     "InputError",

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """The data, a file or an option cannot be used. The message names the cause."""
 
 
+class DivergenceError(InputError):
+    """An iteration ran away on these data with these options, so it has no values to give."""
+
+
 class ConvergenceWarning(UserWarning):
     """The iterations ran out before the filled values settled."""
 

@@ -137,7 +137,6 @@ class RegEMImputer(_Imputer):
 
 def _merged(x: NDArray[Any], y: NDArray[Any], weights: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     """Samples at one point made into one, so that repeating a sample is the same as weighing it."""
-    x, y, weights = (part[weights > 0] for part in (x, y, weights))
     order = np.lexsort(x.T)
     x, y, weights = x[order], y[order], weights[order]
     starts = np.flatnonzero(np.append(True, (x[1:] != x[:-1]).any(axis=1)))
@@ -181,9 +180,10 @@ class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 "sample_weight must hold a weight from 0 up for each sample, not all zero."
             )
-        self.X_, self.y_, self.weights_ = _merged(x, np.asarray(targets, float), weights)
+        self._samples = [part[weights > 0] for part in (x, np.asarray(targets, float), weights)]
+        self._merged = _merged(*self._samples)
         all_features = np.ones(self.n_features_in_, bool)
-        self.bandwidth_ = self._smooth(self.X_[:1], all_features, self.bandwidth).bandwidth
+        self.bandwidth_ = self._smooth(self._merged, x[:1], all_features, self.bandwidth).bandwidth
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -193,7 +193,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"
         )
         known = ~np.isnan(points)
-        out = np.empty((2, len(points), *self.y_.shape[1:]))
+        out = np.empty((2, len(points), *self._merged[1].shape[1:]))
         patterns, which = (
             (known[:1], np.zeros(len(known)))
             if known.all()
@@ -201,16 +201,20 @@ class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         )
         for k, used in enumerate(patterns):
             rows = which.ravel() == k
-            result = self._smooth(points[rows], used, self.bandwidth_[used] if used.any() else 1.0)
-            out[0, rows] = result.values
-            out[1, rows] = result.stderr if return_std else 0
+            where = points[rows], used, self.bandwidth_[used] if used.any() else 1.0
+            out[0, rows] = self._smooth(self._merged, *where).values
+            if return_std:  # Merging hides the scatter of replicates, which shows the noise.
+                out[1, rows] = self._smooth(self._samples, *where).stderr
         return tuple(out) if return_std else out[0]
 
-    def _smooth(self, points: NDArray[Any], used: NDArray[Any], bandwidth: Any) -> Any:
+    def _smooth(
+        self, samples: Any, points: NDArray[Any], used: NDArray[Any], bandwidth: Any
+    ) -> Any:
         """Without any feature, all samples lie at one point, and the estimate is their mean."""
-        x, at = (part[:, used] if used.any() else np.zeros(len(part)) for part in (self.X_, points))
-        options: dict[str, Any] = {"degree": self.degree, "tol": self.tol, "weights": self.weights_}
-        return smooth(self.y_, x, at=at, bandwidth=bandwidth, **options)
+        x, y, weights = samples
+        x, at = (part[:, used] if used.any() else np.zeros(len(part)) for part in (x, points))
+        options: dict[str, Any] = {"degree": self.degree, "tol": self.tol, "weights": weights}
+        return smooth(y, x, at=at, bandwidth=bandwidth, **options)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

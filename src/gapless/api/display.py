@@ -72,7 +72,8 @@ class Display:
         self._bar.update(self._task, completed=0, description=self._title())
 
     def _title(self) -> str:
-        title = f"Iteration {min(len(self._history) + 1, self._most)} of at most {self._most}"
+        title = f"Iteration {min(len(self._history) + 1, self._most)}"
+        title += f" of at most {self._most}" * (self._most < sys.maxsize)
         if len(self._history) > 1:
             title += f", last change {self._history[-1].relative_change:.2g}"
         return title

@@ -41,6 +41,7 @@ def ksrmv(
     ----------
     x : (n, d) array, or (n,) for d = 1
     y : array of n values
+        A matrix is read column by column, as MATLAB's y(:) is.
         Samples whose y is NaN are left out, but still get an estimate.
     h : float or d floats, optional
         The bandwidth. By default the rule of Bowman and Azzalini, which depends on y's units.
@@ -54,14 +55,18 @@ def ksrmv(
     >>> print(ksrmv([0, 1, 2], [1.0, np.nan, 3.0], h=1).f.round(2))
     [1.24 2.   2.76]
     """
-    values, given = checks.floats("y", y).ravel(), columns("x", x)
+    values, given = checks.floats("y", y).ravel("F"), columns("x", x)
     if len(given) == len(values) > 1 and len(given[0]) == 1:  # A row vector, as MATLAB has them.
         given = columns("x", np.ravel(x))
     axes = Axes((None,) * len(given))
     points = queries = axes.points("x", given.T if isinstance(given, np.ndarray) else x)
     if points.shape[1] != len(values):
         raise InputError(f"x has {points.shape[1]} samples, but y has {len(values)} values.")
-    if z is not None and np.size(z):
+    if z is None or (isinstance(z, list) and not z):  # [] leaves an argument unset, as for h.
+        pass
+    elif not np.size(z):
+        queries = np.empty((len(points), 0))
+    else:
         queries = axes.points(
             "z", np.ravel(z) if len(points) == 1 and np.shape(z)[:1] == (1,) else z
         )
@@ -75,7 +80,9 @@ def ksrmv(
         else axes.lengths("h", h)
     )
     tolerance = checks.tolerance(tol)
-    if (placed := checks.complete_columns(queries)) is None:
+    if not queries.size:
+        f = np.empty(0)
+    elif (placed := checks.complete_columns(queries)) is None:
         f = nadaraya.estimate(points, values, widths, queries, tolerance)
     else:
         f = np.full(len(placed), np.nan)

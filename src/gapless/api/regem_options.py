@@ -1,6 +1,7 @@
 """MATLAB's option names for `regem`, checked and turned into the method's settings."""
 
 import difflib
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
@@ -22,6 +23,12 @@ def _whole(least: int) -> _Check:
     return lambda name, value: checks.whole(name, value, least)
 
 
+def _iterations(name: str, value: Any) -> int:
+    """MATLAB's Inf leaves the end to `stagtol`."""
+    endless = np.size(value) == 1 and np.ravel(value)[0] == np.inf
+    return sys.maxsize if endless else checks.whole(name, value, 1)
+
+
 _NOT_NEGATIVE = _number("a number from 0 up", lambda x: x >= 0)
 _POSITIVE = _number("a number above 0", lambda x: x > 0)
 _SHARE = _number("a share from 0 to 1", lambda x: 0 <= x <= 1)
@@ -30,7 +37,7 @@ _SHARE = _number("a share from 0 to 1", lambda x: 0 <= x <= 1)
 _SIMPLE: dict[str, tuple[str, _Check]] = {
     "regress": ("regress", lambda name, value: checks.choice(name, value, get_args(Regress))),
     "stagtol": ("tolerance", _NOT_NEGATIVE),
-    "maxit": ("most_iterations", _whole(1)),
+    "maxit": ("most_iterations", _iterations),
     "inflation": ("inflation", _POSITIVE),
     "relvar_res": ("least_residual", _SHARE),
     "minvarfrac": ("least_variance", _SHARE),
@@ -48,6 +55,7 @@ NAMES = (*_SIMPLE, "disp", "regpar", "ncv", "Xmis0", "C0", "Xcmp", "scalefac")
 
 def gather(options: Mapping[str, Any] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are set. Keywords win, and None or MATLAB's [] leaves one unset."""
+    options = None if _unset(options) else options
     if not isinstance(options, Mapping | None):
         raise InputError(f"options must be a dict, not {type(options).__name__}.")
     given = {**(options or {}), **keywords}
@@ -71,6 +79,8 @@ def settings(given: Mapping[str, Any], X: Floats, kept: Bools) -> Settings:
         for name, value in given.items()
         if name in _SIMPLE
     }
+    if chosen.get("most_iterations") == sys.maxsize and chosen.get("tolerance") == 0:
+        raise InputError("maxit must be finite where stagtol is 0, or the run would never end.")
     if "regpar" in given and chosen.get("regress") == "ttls":
         listed = np.ravel(np.asarray(given["regpar"], object))
         chosen["truncations"] = tuple(checks.whole("regpar", q, 0) for q in listed)

@@ -4,6 +4,7 @@ Kernels allocate nothing. Their callers pass the work space, so Numba's referenc
 left out; it would cost atomic operations in the innermost loops and much of the compile time.
 """
 
+import contextlib
 import functools
 import logging
 import zlib
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,11 +28,27 @@ def kernel(function: F) -> F:
     # functions that it calls. It names the cache after __qualname__, so put their digest there.
     folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
     function.__qualname__ += "_" + "".join(map(_digest, folders))
-    try:
-        compiled = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # No cache folder is writable.
-        compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    if not numba.config.DISABLE_JIT:
+        with contextlib.suppress(RuntimeError):  # No cache folder is writable.
+            compiled._cache = _ForgivingCache(function)
     return cast(F, compiled)
+
+
+class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's `cache=True`, except that a full disk or a damaged file only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a file that a crash cut short can raise nearly anything.
+            with contextlib.suppress(OSError):
+                self.flush()  # Start a new index, so that the next run finds a sound cache.
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):  # Saving reads the index too, which may be damaged.
+            super().save_overload(signature, compiled)
 
 
 def inner(function: F) -> F:

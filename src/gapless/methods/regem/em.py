@@ -1,13 +1,14 @@
 """The iteration: regress, fill, and estimate the mean and covariance again."""
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 from typing import Protocol, cast
 
 import numpy as np
 
-from gapless.methods.regem import cycles, ridge, spectral, ttls
+from gapless.methods.regem import cycles, divergence, ridge, spectral, ttls
 from gapless.methods.regem import sample as samples
 from gapless.methods.regem.estimates import Estimates
 from gapless.methods.regem.sample import Sample
@@ -21,6 +22,8 @@ _NO_CHANGE = 1e-14
 # The fast forms are chosen by the whole batch, and move a fill by a hundredth of its error. New
 # records of up to so many variables do without them, at under a millisecond for each pattern.
 _FEW_VARIABLES = 64
+# So many patterns are enough for the median of their truncations.
+_PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,22 @@ class Fit:
         verb = "converged" if self.converged else "did not converge"
         return f"{verb} in {count} iteration{'s' * (count > 1)} (last relative change {change:.2g})"
 
+    @functools.cached_property
+    def truncated(self) -> tuple[ttls.Truncated, Floats, Floats]:
+        """The model of "ttls" for new records, with the mean and the scale that it refers to.
+
+        Data without gaps needed no truncation. One is then chosen as if a few records each lacked
+        one variable, with their true values as the first guess.
+        """
+        if (last := self.last_step) and isinstance(last.model, ttls.Truncated):
+            return last.model, last.mean, last.scale
+        (n, p), X = self.values.shape, self.values.copy()
+        count = min(n, p, _PROBES)
+        X[np.arange(count), np.arange(count) * p // count] = np.nan
+        sample = samples.start(X, dataclasses.replace(self.settings, first_fill=self.values))
+        model = ttls.estimate(sample, self.settings, None, False, lambda done: None)[1]
+        return model, sample.mean, sample.scale
+
 
 def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
     """Fill the NaN of X, which has two or more records and a value in every column."""
@@ -110,7 +129,7 @@ def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
         history: list[Iteration] = []
         last, errors = None, np.empty(0)
         before: Floats | ttls.Truncated | None = None
-        watch = cycles.Watch(settings)
+        watch, guard = cycles.Watch(settings), divergence.Guard.of(sample, settings)
         converged = sample.patterns.size == 0
         while not converged and last is None:
             estimates, before = _e_step(sample, settings, before, watch.remedy, monitor)
@@ -128,7 +147,9 @@ def fit(X: Floats, settings: Settings, monitor: Monitor | None = None) -> Fit:
             if monitor:
                 monitor.record(history[-1])
             converged = history[-1].relative_change <= settings.tolerance
-            if converged or len(history) == settings.most_iterations:
+            is_last = converged or len(history) == settings.most_iterations
+            guard.check(sample, len(history), is_last)
+            if is_last:
                 last, errors = step, _standard_errors(step, estimates)
             del estimates, model, step  # Make room for the next iteration's.
         values, errors = samples.completed(sample, X, errors)
@@ -154,12 +175,11 @@ def apply(fitted: Fit, X: Floats) -> Floats:
         return X
     Z = np.nan_to_num((X[patterns.order] - fitted.mean) / fitted.scale)
     sample = Sample(patterns, Z, fitted.mean, fitted.scale, fitted.scaled_covariance, dof)
-    last = fitted.last_step
     with threads.serial_blas():
-        if last and isinstance(last.model, ttls.Truncated):
-            sample.scale, sample.mean = last.scale, last.mean
-            sample.Z = np.nan_to_num((X[patterns.order] - last.mean) / last.scale)
-            fills = ttls.apply(sample, last.model)
+        if settings.regress == "ttls":
+            model, sample.mean, sample.scale = fitted.truncated
+            sample.Z = np.nan_to_num((X[patterns.order] - sample.mean) / sample.scale)
+            fills = ttls.apply(sample, model)
         else:
             exactly = X.shape[1] <= _FEW_VARIABLES
             fills = ridge.estimate(sample, settings, None, False, lambda done: None, exactly).fills
