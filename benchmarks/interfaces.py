@@ -12,8 +12,9 @@ import numpy as np
 import gapless
 from benchmarks.measure import Target, seconds, timed
 from gapless.api import fill as api
-from gapless.api.matrix import Hints
-from gapless.files import document, table
+from gapless.data.matrix import Hints
+from gapless.files import document
+from gapless.files.tables import table
 from tests.synthetic import cube, factor_data, moving_field, scattered
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 import gapless
 from benchmarks.measure import SHARED, Target, peak_bytes, seconds, timed
-from gapless.files import table, tabular
+from gapless.files.tables import document as tabular
+from gapless.files.tables import table
 from tests import plain_regem
 from tests.command import gapless_command
 from tests.synthetic import factor_data, scattered, staircase

@@ -12,7 +12,8 @@ import xarray as xr
 
 import gapless
 from gapless.cli.resources import Resources
-from gapless.files import tall, workspace
+from gapless.files.grids import workspace
+from gapless.files.tables import batches as tall
 from tests.command import fails, succeeds
 from tests.synthetic import cube, moving_field, rms, scattered
 

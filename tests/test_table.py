@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from gapless import InputError
-from gapless.files import delimited, detect, table, tabular
+from gapless.files.tables import detect, table
+from gapless.files.tables import document as tabular
+from gapless.files.tables import text as delimited
 
 CLEAN = """\
 date,site,temp,flow

@@ -12,9 +12,10 @@ try:
 except ImportError as error:
     raise ImportError("gapless.sklearn needs scikit-learn 1.6 or later.") from error
 
-from gapless.api import checks, regem
+from gapless.api import regem
 from gapless.api.fill import fill
 from gapless.api.smooth import smooth
+from gapless.data import checks
 from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
 from gapless.wording import listed
 

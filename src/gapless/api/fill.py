@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gapless.api import checks, fill_input, regem_options
+from gapless.api import fill_input, regem_options
 from gapless.api.fill_input import Job
 from gapless.api.fill_result import FillResult, Method
-from gapless.api.matrix import Hints, Matrix, is_chunked
 from gapless.api.regem import Watcher, unwatched
+from gapless.data import checks
+from gapless.data.matrix import Hints, Matrix, is_chunked
 from gapless.errors import ConvergenceWarning, InputError
 from gapless.methods.fill import classics, model, problem
 from gapless.methods.kernel import sphere

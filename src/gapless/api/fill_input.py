@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gapless.api import checks, coordinates, matrix
-from gapless.api.matrix import Hints, Matrix
+from gapless.data import checks, coordinates, matrix
+from gapless.data.matrix import Hints, Matrix
 from gapless.errors import InputError
 from gapless.methods.fill import timeline
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -28,11 +28,11 @@ class Job:
 
 def read(data: Any, hints: Hints) -> Matrix:
     if (library := matrix.library_of(data)) == "pandas":
-        from gapless.api.labelled import frames
+        from gapless.data.pandas import frames
 
         return frames.read(data, hints)
     if library == "xarray":
-        from gapless.api.labelled import cubes
+        from gapless.data.xarray import cubes
 
         return cubes.read(data, hints)
     return matrix.from_array(data, hints)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from gapless.api import checks
 from gapless.api.fill_input import Job, times
-from gapless.api.matrix import Matrix
 from gapless.api.summary import Row, Summary, Validation, rms
+from gapless.data import checks
+from gapless.data.matrix import Matrix
 from gapless.methods.fill.calibration import FEWEST, Estimate, Hidden
 from gapless.methods.fill.problem import mean_and_spread
 from gapless.numerics.arrays import Bools, Floats

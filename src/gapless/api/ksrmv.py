@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gapless.api import checks
-from gapless.api.coordinates import Axes, columns
+from gapless.data import checks
+from gapless.data.coordinates import Axes, columns
 from gapless.errors import InputError
 from gapless.methods.kernel import nadaraya
 from gapless.numerics.arrays import Floats

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gapless.api import checks, regem_options
+from gapless.api import regem_options
+from gapless.data import checks
 from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
 from gapless.methods.regem import em
 from gapless.numerics.arrays import Bools, Floats, Ints

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gapless.api import checks
+from gapless.data import checks
 from gapless.errors import InputError
 from gapless.methods.regem.settings import Regress, Settings, Truncation
 from gapless.numerics.arrays import Bools, Floats

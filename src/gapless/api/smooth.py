@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from gapless.api import matrix, smooth_arrays
-from gapless.api.smooth_arrays import Options, SmoothResult
+from gapless.api.smoothing import arrays as smooth_arrays
+from gapless.api.smoothing.arrays import Options, SmoothResult
+from gapless.data import matrix
 from gapless.errors import InputError
 
 __all__ = ["SmoothResult", "smooth"]
@@ -65,13 +66,13 @@ def smooth(
     """
     options = Options(at, grid, bandwidth, degree, tol, weights, periodic, sphere)
     if (library := matrix.library_of(y)) == "xarray":
-        from gapless.api.labelled import smooth_cubes
+        from gapless.api.smoothing import cubes as smooth_cubes
 
         return smooth_cubes.run(y, x, dim, options)
     if dim is not None:
         raise InputError("dim names dimensions, so it needs data from xarray.")
     if library == "pandas":
-        from gapless.api.labelled import smooth_frames
+        from gapless.api.smoothing import frames as smooth_frames
 
         return smooth_frames.run(y, x, options)
     return smooth_arrays.run(y, x, options)

@@ -17,9 +17,9 @@ from gapless.files.output import replacing
 
 if TYPE_CHECKING:
     from gapless.api.fill import Options
-    from gapless.api.matrix import Hints
     from gapless.api.summary import Summary
-    from gapless.files.table import Reading
+    from gapless.data.matrix import Hints
+    from gapless.files.tables.table import Reading
 
 # What the library cannot say, since it knows no flags.
 _ADVICE = {
@@ -130,7 +130,7 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
 
 
 def _hints(flags: dict[str, Any]) -> Hints:
-    from gapless.api.matrix import Hints
+    from gapless.data.matrix import Hints
 
     for name in "time", "mask":
         if flags[name] and flags[f"no_{name}"]:
@@ -142,7 +142,7 @@ def _hints(flags: dict[str, Any]) -> Hints:
         reject.setdefault(name, []).extend(values.split(","))
     stations = None
     if flags["stations"]:
-        from gapless.files import tabular
+        from gapless.files.tables import document as tabular
 
         stations = tabular.stations(flags["stations"])
     time, mask = (False if flags[f"no_{name}"] else flags[name] for name in ("time", "mask"))

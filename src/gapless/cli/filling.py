@@ -9,13 +9,13 @@ from typing import Any
 from gapless.api import display, fill
 from gapless.api.fill import Options
 from gapless.api.fill_result import FillResult
-from gapless.api.matrix import Hints
 from gapless.api.summary import Summary
 from gapless.cli.resources import Resources
+from gapless.data.matrix import Hints
 from gapless.errors import InputError
 from gapless.files import document, formats
 from gapless.files.document import Target
-from gapless.files.table import Reading
+from gapless.files.tables.table import Reading
 
 # About what the default fill takes along time.
 _BYTES_PER_CELL = 450
@@ -54,7 +54,7 @@ class Run:
         return bool(self.draws) or self.room.holds(_BYTES_PER_CELL * cells)
 
     def _in_blocks(self, source: Any) -> Summary:
-        from gapless.files import streaming
+        from gapless.files.grids import streaming
 
         size = 6 * source.data.nbytes
         with self.room.workspace(self.target, self.sources, size) as work:
@@ -72,7 +72,7 @@ class Run:
         """None unless it is a tall Parquet table, with a record in each row."""
         if {formats.of(self.sources[0]), formats.of(self.target.output)} != {"Parquet"}:
             return None
-        from gapless.files import tall
+        from gapless.files.tables import batches as tall
 
         # The folders of a partitioned table hold some of its columns.
         plain = all(path.is_file() for path in self.sources) and not self.add_rows

@@ -15,7 +15,7 @@ import gapless
 if TYPE_CHECKING:
     import numpy as np
 
-    from gapless.files.table import Reading
+    from gapless.files.tables.table import Reading
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -104,7 +104,7 @@ def duration(text: str) -> np.timedelta64 | None:
 
 def take_reading(flags: dict[str, Any], **columns: Sequence[str]) -> Reading:
     """Remove the flags that say how to read a file."""
-    from gapless.files.table import Reading
+    from gapless.files.tables.table import Reading
 
     delimiter = flags.pop("delimiter")
     names = "decimal", "header", "missing", "trust_values", "sheet", "date_format"

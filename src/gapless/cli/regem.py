@@ -10,7 +10,7 @@ import click
 from gapless.cli.options import EXISTING, numbers, section
 
 if TYPE_CHECKING:
-    from gapless.files.table import Reading
+    from gapless.files.tables.table import Reading
 
 MATRICES = {"xmis0": "Xmis0", "xcmp": "Xcmp", "c0": "C0"}
 NAMES = (
@@ -49,7 +49,8 @@ def take(flags: dict[str, Any]) -> dict[str, Any]:
 def loaded(given: dict[str, Any], reading: Reading) -> dict[str, Any]:
     """As `gapless.regem` takes them. A matrix comes from a table, or by name from a .mat file."""
     from gapless.errors import InputError
-    from gapless.files import formats, tabular
+    from gapless.files import formats
+    from gapless.files.tables import document as tabular
 
     found = {name: value for name, value in given.items() if name not in MATRICES}
     if len(found.get("regpar", ())) == 1:
@@ -58,7 +59,7 @@ def loaded(given: dict[str, Any], reading: Reading) -> dict[str, Any]:
         if not (path := given.get(flag)):
             continue
         if formats.of(path) == "MATLAB":
-            from gapless.files import matlab
+            from gapless.files.grids import matlab
 
             if name not in (saved := next(matlab.load(path))[0]):
                 raise InputError(f"{path} has no variable {name!r}.")

@@ -20,7 +20,7 @@ from gapless.wording import counted
 
 if TYPE_CHECKING:
     from gapless.files.document import Target
-    from gapless.files.workspace import Workspace
+    from gapless.files.grids.workspace import Workspace
 
 # What the command and each worker hold before any data, and what a block takes for each cell.
 _PROCESS_BYTES, _BLOCK_BYTES = 330 * 2**20, 36
@@ -98,7 +98,7 @@ class Resources:
         """All but the blocks themselves is computed in this process."""
         import dask
 
-        from gapless.files import workspace
+        from gapless.files.grids import workspace
 
         workers, side = self.plan()
         about = f"{target.about}\nIn blocks of {side} pixels."

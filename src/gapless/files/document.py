@@ -9,9 +9,9 @@ from gapless.files import formats
 
 if TYPE_CHECKING:
     from gapless.api.fill_result import FillResult
-    from gapless.api.matrix import Hints
-    from gapless.files.table import Reading
-    from gapless.files.workspace import Workspace
+    from gapless.data.matrix import Hints
+    from gapless.files.grids.workspace import Workspace
+    from gapless.files.tables.table import Reading
 
 # The flags that are written beside filled values, by their numbers.
 STATUS = "observed", "filled", "missing"
@@ -69,14 +69,14 @@ def read(
     holds: Callable[[int], bool] = lambda cells: True,
 ) -> Document:
     if (kind := formats.of(paths[0])) in formats.TABLES:
-        from gapless.files.tabular import Tabular
+        from gapless.files.tables.document import Tabular
 
         return Tabular(paths, reading, given.time)
     if kind == "MATLAB":
-        from gapless.files.matlab import MatFile
+        from gapless.files.grids.matlab import MatFile
 
         return MatFile(paths, reading, given)
-    from gapless.files.gridded import Gridded
+    from gapless.files.grids.document import Gridded
 
     return Gridded(paths, reading, holds)
 

@@ -9,16 +9,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gapless.api.labelled import long, names
-from gapless.api.labelled.columns import Label
-from gapless.api.matrix import Hints
 from gapless.api.smooth import smooth
-from gapless.api.smooth_arrays import Options
+from gapless.api.smoothing.arrays import Options
+from gapless.data import names
+from gapless.data.matrix import Hints
+from gapless.data.pandas import series as long
+from gapless.data.pandas.columns import Label
 from gapless.errors import InputError
-from gapless.files import dates, formats, numbers, tabular
-from gapless.files import table as tables
+from gapless.files import formats
 from gapless.files.document import Room, Target
-from gapless.files.table import Edit, Reading, Table
+from gapless.files.tables import dates, numbers
+from gapless.files.tables import document as tabular
+from gapless.files.tables import table as tables
+from gapless.files.tables.table import Edit, Reading, Table
 from gapless.numerics.arrays import Floats
 from gapless.wording import counted, listed
 
@@ -205,7 +208,7 @@ def _grid_table(axes: dict[str, Any], like: Table) -> Table:
 def _write_grid(target: Target, axes: dict[str, Any], edits: list[Edit], sphere: bool) -> None:
     import xarray as xr
 
-    from gapless.files import gridded
+    from gapless.files.grids import document as gridded
 
     shape = [len(axis) for axis in axes.values()]
     variables = {
@@ -224,8 +227,9 @@ def _write_grid(target: Target, axes: dict[str, Any], edits: list[Edit], sphere:
 def _arrays(
     sources: Sequence[Path], reading: Reading, request: Request, target: Target, room: Room
 ) -> tuple[list[str], Bandwidths]:
-    from gapless.api.labelled import cf
-    from gapless.files import gridded, matlab
+    from gapless.data.xarray import cf
+    from gapless.files.grids import document as gridded
+    from gapless.files.grids import matlab
 
     x, weights = list(request.x), [*filter(None, [request.weights])]
     reading = dataclasses.replace(reading, columns=request.y, coordinates=[*x, *weights])
@@ -245,7 +249,7 @@ def _arrays(
     dataset = dataset.drop_vars(unused)
     options["weights"] = request.weights
     if isinstance(source, gridded.Gridded) and source.is_lazy:
-        from gapless.files import streaming
+        from gapless.files.grids import streaming
 
         with room.workspace(target, sources, 5 * dataset.nbytes) as work:
             result = streaming.run_smooth(source, dataset, x or None, Options(**options), work)

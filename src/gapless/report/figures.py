@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gapless.api.fill_result import Cells, shares_a_unit, spreads
-from gapless.api.matrix import Quantity
+from gapless.data.matrix import Quantity
 from gapless.methods.fill.calibration import Hidden
 from gapless.numerics.arrays import Floats, Ints
 from gapless.report import maps

@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from gapless.api.matrix import Matrix, Quantity
+from gapless.data.matrix import Matrix, Quantity
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.report.drawing import Picture, drawn
 

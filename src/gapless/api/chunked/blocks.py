@@ -15,7 +15,7 @@ import xarray as xr
 from dask.graph_manipulation import clone
 from numpy.typing import NDArray
 
-from gapless.api import checks
+from gapless.data import checks
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import xarray as xr
 
-from gapless.api import checks
 from gapless.api.batches import Clock
 from gapless.api.chunked import grids, records
 from gapless.api.chunked.layer import Layer
 from gapless.api.chunked.result import LazyFillResult
 from gapless.api.fill import Options
-from gapless.api.labelled import cubes
-from gapless.api.labelled.cubes import Block, CubeForm
-from gapless.api.matrix import Hints
+from gapless.data import checks
+from gapless.data.matrix import Hints
+from gapless.data.xarray import cubes
+from gapless.data.xarray.cubes import Block, CubeForm
 from gapless.methods.fill.space import WHOLE
 
 

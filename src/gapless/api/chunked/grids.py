@@ -13,16 +13,17 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter
 
-from gapless.api import fill_input, matrix
+from gapless.api import fill_input
 from gapless.api.batches import Clock
 from gapless.api.chunked import blocks, layer, windows
 from gapless.api.chunked.blocks import Span
 from gapless.api.chunked.layer import Layer
 from gapless.api.chunked.patch import Patch, Window
 from gapless.api.chunked.windows import Stretch
-from gapless.api.labelled import storage
-from gapless.api.labelled.cubes import CubeForm
 from gapless.api.summary import Validation, rms
+from gapless.data import matrix
+from gapless.data.xarray import storage
+from gapless.data.xarray.cubes import CubeForm
 from gapless.errors import InputError
 from gapless.methods.fill import mosaic, recipe
 from gapless.methods.fill.calibration import Estimate, Hidden

@@ -13,9 +13,9 @@ from gapless.api.chunked import blocks, layer, windows
 from gapless.api.chunked.layer import Layer
 from gapless.api.fill import Options
 from gapless.api.fill_result import Filled, FillResult
-from gapless.api.labelled import cubes
-from gapless.api.labelled.cubes import CubeForm
-from gapless.api.matrix import Hints
+from gapless.data.matrix import Hints
+from gapless.data.xarray import cubes
+from gapless.data.xarray.cubes import CubeForm
 from gapless.methods.fill import calibration
 
 

@@ -12,14 +12,15 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from gapless.api import checks, fill_input
+from gapless.api import fill_input
 from gapless.api.chunked.layer import Layer
 from gapless.api.fill import Options
 from gapless.api.fill_result import FillModel, FillResult
-from gapless.api.labelled import cubes
-from gapless.api.labelled.cubes import CubeForm
-from gapless.api.matrix import Hints
 from gapless.api.summary import Row, Summary, Validation
+from gapless.data import checks
+from gapless.data.matrix import Hints
+from gapless.data.xarray import cubes
+from gapless.data.xarray.cubes import CubeForm
 from gapless.errors import InputError
 from gapless.methods.fill.calibration import Estimate, Hidden
 

@@ -18,11 +18,12 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from gapless.api import checks, coordinates, smooth_arrays
 from gapless.api.chunked import blocks, layer
 from gapless.api.chunked.blocks import Span
-from gapless.api.labelled.smooth_plan import Plan
-from gapless.api.smooth_arrays import SmoothResult
+from gapless.api.smoothing import arrays as smooth_arrays
+from gapless.api.smoothing.arrays import SmoothResult
+from gapless.api.smoothing.plan import Plan
+from gapless.data import checks, coordinates
 from gapless.errors import InputError
 from gapless.methods.kernel import sphere
 from gapless.numerics.arrays import Floats

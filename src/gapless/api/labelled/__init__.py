@@ -1,1 +1,0 @@
-"""pandas and xarray objects: what their labels say, and results with the same labels."""

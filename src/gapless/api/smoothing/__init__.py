@@ -1,0 +1,1 @@
+"""`smooth` for each kind of data."""

@@ -1,0 +1,1 @@
+"""What the data mean: their time, places, series, measurements and gaps."""

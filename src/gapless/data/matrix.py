@@ -1,0 +1,186 @@
+"""Whatever the caller passes, as a matrix of records by variables; and the way back."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapless.data import checks
+from gapless.errors import InputError
+from gapless.numerics.arrays import Bools, Floats, Ints
+
+
+class Hints(NamedTuple):
+    """What the caller says about the data, as `fill` documents it."""
+
+    lonlat: Any = None
+    time: Any = None
+    dim: Any = None
+    mask: Any = None
+    variables: Sequence[Any] | None = None
+    reject: Mapping[Any, Any] | None = None
+
+
+class Quantity(NamedTuple):
+    """What is reported on as one: a column of a table, or a variable of a dataset."""
+
+    name: Any
+    units: str
+    columns: slice
+    shape: tuple[int, ...]  # of one record
+
+
+class Form(Protocol):
+    """Gives matrices the type, shape and labels of the caller's data."""
+
+    def values(self, X: Floats) -> Any: ...
+    def errors(self, X: Floats) -> Any: ...
+    def flags(self, X: NDArray[Any]) -> Any: ...
+    def stacked(self, copies: list[Any]) -> Any: ...
+    def record(self, row: Floats) -> Any: ...
+    def column_name(self, j: int) -> str: ...
+
+    def for_each_column(self, given: Any, default: float) -> Floats:
+        """(p,), from what the caller gives for each variable."""
+
+    def read(self, data: Any, time: Any) -> "Matrix":
+        """New records of the same variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    X: Floats
+    form: Form
+    quantities: list[Quantity]
+    time: Any = None  # (n,) numbers, dates or durations
+    lonlat: Floats | None = None  # (p, 2)
+    layers: Ints | None = None  # (p,): columns of one layer share a unit, and differ in place
+    in_degrees: bool = True  # or else lonlat stands in for a plane
+    dates: Any = None  # (n,), for display, where the time is a duration since the start
+    mask: Bools | None = None  # (n, p): the cells to leave empty
+    absent: Bools | None = None  # (n, p): the cells for which a long table has no row
+    limits: tuple[Floats, Floats] | None = None  # the valid range of each column
+    passed_through: list[Any] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was found, in words
+
+    def in_layer(self, reduction: np.ufunc, by_column: Floats) -> Floats:
+        """For each column, the reduction over its layer. Without places, each is its own."""
+        if self.lonlat is None:
+            return by_column
+        if self.layers is None:
+            return np.full(len(by_column), reduction.reduce(by_column))
+        order = np.argsort(self.layers, kind="stable")
+        starts = np.flatnonzero(np.diff(self.layers[order], prepend=-1))
+        return reduction.reduceat(by_column[order], starts)[self.layers]
+
+
+def library_of(data: Any) -> str | None:
+    """Which library's labelled object this is. Neither is imported to find out."""
+    for name, kinds in ("pandas", ("Series", "DataFrame")), ("xarray", ("DataArray", "Dataset")):
+        if isinstance(data, tuple(getattr(sys.modules.get(name), kind, ()) for kind in kinds)):
+            return name
+    return None
+
+
+def is_chunked(data: Any) -> bool:
+    if library_of(data) != "xarray":
+        return False
+    arrays = data.data_vars.values() if hasattr(data, "data_vars") else [data]
+    return any(array.chunks is not None for array in arrays)
+
+
+def boolean_mask(mask: Any, shape: tuple[int, ...]) -> Bools:
+    given = np.asarray(mask)
+    if given.dtype != bool:
+        raise InputError(
+            f"mask must be boolean, True for the cells to leave empty, not {given.dtype}."
+        )
+    try:
+        return np.broadcast_to(given, shape)
+    except ValueError:
+        raise InputError(
+            f"mask must have the data's shape {shape} or a record's, not {given.shape}."
+        ) from None
+
+
+def places(lonlat: Any, record_shape: tuple[int, ...]) -> Floats:
+    given = checks.floats("lonlat", lonlat)
+    p = int(np.prod(record_shape))
+    if given.shape not in ((p, 2), (*record_shape, 2)):
+        raise InputError(
+            f"lonlat must have shape ({p}, 2), a longitude and a latitude "
+            f"for each variable, not {given.shape}."
+        )
+    return given.reshape(p, 2).copy()
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayForm:
+    shape: tuple[int, ...]
+    record_shape: tuple[int, ...]
+    like: NDArray[Any] | None  # an empty array of the input's kind
+
+    def values(self, X: Floats) -> NDArray[Any]:
+        array = checks.like(self.like, X.reshape(self.shape))
+        masked = np.ma.isMaskedArray(self.like)
+        return np.ma.masked_array(array, np.isnan(array)) if masked else array
+
+    errors = values
+
+    def flags(self, X: NDArray[Any]) -> NDArray[Any]:
+        return X.reshape(self.shape)
+
+    def stacked(self, copies: list[Any]) -> Any:
+        return (np.ma.stack if np.ma.isMaskedArray(self.like) else np.stack)(copies)
+
+    def record(self, row: Floats) -> Floats:
+        return row.reshape(self.record_shape)
+
+    def column_name(self, j: int) -> str:
+        return f"column {j}" if self.record_shape else "series"
+
+    def for_each_column(self, given: Any, default: float) -> Floats:
+        return np.broadcast_to(np.asarray(given, float), self.record_shape).flatten()
+
+    def read(self, data: Any, time: Any) -> Matrix:
+        values = checks.floats("data", data)
+        one_record = values.shape == self.record_shape != ()
+        if not one_record and values.shape[1:] != self.record_shape:
+            raise InputError(
+                f"The model's records have shape {self.record_shape}, "
+                f"but these have {values.shape[1:]}."
+            )
+        return _from_values(data, values, one_record, Hints(time=time))
+
+
+def from_array(data: Any, hints: Hints) -> Matrix:
+    for name in "dim", "variables", "reject":
+        if getattr(hints, name) is not None:
+            raise InputError(f"{name} names labels, so it needs data from pandas or xarray.")
+    values = checks.floats("data", data)
+    where = () if hints.lonlat is None else checks.floats("lonlat", hints.lonlat).shape
+    return _from_values(data, values, len(where) > 1 and values.shape == where[:-1], hints)
+
+
+def _from_values(data: Any, values: Floats, one_record: bool, hints: Hints) -> Matrix:
+    if values.ndim == 0 or values.size == 0:
+        raise InputError(f"There is no data: its shape is {values.shape}.")
+    shape = values.shape if one_record else values.shape[1:]
+    X = values.reshape(1 if one_record else len(values), -1).copy()
+    time = hints.time
+    like = data.ravel()[:0].copy() if isinstance(data, np.ndarray) else None
+    if time is None and not shape:  # A vector is a series even without times.
+        time = np.arange(len(X))
+    return Matrix(
+        X,
+        ArrayForm(values.shape, shape, like),
+        [Quantity("data", "", slice(0, X.shape[1]), shape)],
+        None if time is False else time,
+        None if hints.lonlat is None else places(hints.lonlat, shape),
+        mask=None
+        if hints.mask is None
+        else boolean_mask(hints.mask, values.shape).reshape(X.shape),
+    )

@@ -1,0 +1,1 @@
+"""A Series or a DataFrame as a matrix, and the way back."""

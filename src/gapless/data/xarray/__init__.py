@@ -1,0 +1,1 @@
+"""A DataArray or a Dataset as a matrix, and the way back."""
