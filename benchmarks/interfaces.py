@@ -1,5 +1,6 @@
 """What labels and files cost, beside bare arrays and each format's own library."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -13,8 +14,8 @@ import gapless
 from benchmarks.measure import Target, seconds, timed
 from gapless.api import fill as api
 from gapless.data.matrix import Hints
-from gapless.files import document
-from gapless.files.tables import table
+from gapless.files import document, opening
+from tests.command import succeeds
 from tests.synthetic import cube, factor_data, moving_field, scattered
 
 
@@ -57,7 +58,10 @@ def labelled_calls():
 def labels(wanted):
     for name, calls in labelled_calls().items():
         if wanted(name):
-            ours, bare = np.min([[timed(call, 1.0)[0] for call in calls] for _ in range(3)], axis=0)
+            ours, bare = np.min(
+                [[timed(lambda c=call: c().values, 1.0)[0] for call in calls] for _ in range(3)],
+                axis=0,
+            )
             yield {
                 "call": name,
                 "labelled": seconds(ours),
@@ -76,13 +80,18 @@ def through_gapless(source, output):
         guess = np.broadcast_to(np.nanmean(X, axis=0), X.shape)[np.isnan(X)] + noise[0]
         return mock.Mock(estimate=Estimate(guess, noise[1], normal()), hidden=None)
 
-    reading, found = timed(lambda: document.read([source], table.Reading(), Hints()), 3.0)
+    reading, found = timed(lambda: opening.read([source], document.Reading(), Hints()), 3.0)
     with mock.patch.object(api, "_fit", means):
         result = api.run(found.data, found.hints(Hints()), api.Options())
-    assert result.stderr is not None
+    assert result.values is not result.stderr  # Reading them computes them.
     paths = [output, *document.companions(output, document.fill_parts(0))]
     target = document.Target(output, {path: path for path in paths}, "benchmark")
-    return reading, timed(lambda: found.write_fill(target, result, 0), 3.0)[0], result
+
+    def write():
+        found.prepare(target, Hints(), False)
+        found.write_fill(target, result, 0)
+
+    return reading, timed(write, 3.0)[0], result
 
 
 def csv_file(folder):
@@ -108,11 +117,11 @@ def csv_file(folder):
     return source, ours, "pyarrow.csv", (reading, writing)
 
 
-def netcdf_file(folder):
+def netcdf_file(folder, **how):
     import netCDF4
 
     source = folder / "in.nc"
-    cube(np.random.default_rng(0), (100, 500, 500))[0].to_netcdf(source)
+    cube(np.random.default_rng(0), (100, 500, 500))[0].to_netcdf(source, **how)
     *ours, result = through_gapless(source, folder / "out.nc")
     arrays = (
         result.values.sst.values,
@@ -125,7 +134,7 @@ def netcdf_file(folder):
             return [variable[:] for variable in file.variables.values()]
 
     def write():
-        with netCDF4.Dataset(folder / "peer.nc", "w") as file:
+        with netCDF4.Dataset(folder / "peer.nc", "w", format=how.get("format", "NETCDF4")) as file:
             dims = [file.createDimension(*pair) for pair in result.values.sst.sizes.items()]
             for k, array in enumerate(arrays):
                 file.createVariable(f"v{k}", array.dtype, dims)[:] = array
@@ -133,8 +142,15 @@ def netcdf_file(folder):
     return source, ours, "netCDF4", (timed(read)[0], timed(write)[0])
 
 
+FILES = {
+    "CSV": csv_file,
+    "NetCDF-4": netcdf_file,
+    "NetCDF-3": lambda folder: netcdf_file(folder, format="NETCDF3_64BIT"),
+}
+
+
 def files(wanted):
-    for name, run in {"CSV": csv_file, "NetCDF": netcdf_file}.items():
+    for name, run in FILES.items():
         if wanted(name):
             with tempfile.TemporaryDirectory() as folder:
                 source, ours, library, theirs = run(Path(folder))
@@ -143,8 +159,51 @@ def files(wanted):
                     "we read, write": ", ".join(map(seconds, ours)),
                     "library": library,
                     "it reads, writes": ", ".join(map(seconds, theirs)),
-                    "ratio": Target(sum(ours) / sum(theirs), at_most=2),
+                    "ratio": Target(sum(ours) / sum(theirs), at_most=3),
                 }
+
+
+def commands(wanted):
+    """Whole commands, but for Python's start."""
+    import pandas as pd
+    import xarray as xr
+
+    rng = np.random.default_rng(0)
+    hours = pd.date_range("2000", periods=25_000, freq="h", name="time")
+    frame = pd.DataFrame(scattered(rng, moving_field(rng, 25_000, 27)[0], 0.2).round(3), hours)
+    frame = frame.add_prefix("s")
+    parts = pd.DataFrame({part: getattr(hours, part) for part in ("year", "month", "day", "hour")})
+    levels = np.arange(500.0) * [[2], [2.1]]
+    profiles = {
+        f"v{k}": (
+            ("cast", "level"),
+            scattered(rng, np.cos(levels * k / 900), 0.1) + rng.normal(0, 0.01, (2, 500)),
+        )
+        for k in range(1, 21)
+    }
+    argo = xr.Dataset(profiles | {"PRES": (("cast", "level"), levels, {"axis": "Z"})})
+    spaced = np.hstack([parts, frame.fillna(-999)])[:4000]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for what, save, command, most in (
+            ("fill, a workbook of 675,000 cells", frame.to_excel, "fill in.xlsx -o out.xlsx", 6),
+            (
+                "fill, 2 profiles of 21 variables on 500 levels",
+                argo.to_netcdf,
+                "fill in.nc -o out.nc",
+                10,
+            ),
+            ("inspect, 1 MB of CSV", frame[:5800].to_csv, "inspect in.csv", 1),
+            (
+                "inspect, 1 MB between spaces, no header",
+                lambda path: np.savetxt(path, spaced, "%7g"),
+                "inspect in.txt",
+                1,
+            ),
+        ):
+            if wanted(what):
+                save(command.split()[1])
+                time = timed(lambda c=command: succeeds(c + " --force" * ("-o" in c)))[0]
+                yield {"command": what, "time": Target(time, at_most=most, unit=" s")}
 
 
 def starts(wanted):
@@ -181,5 +240,6 @@ def starts(wanted):
 TABLES = {
     "start": ("Starting", starts),
     "labels": ("Labelled data against bare arrays", labels),
+    "commands": ("Commands", commands),
     "files": ("Reading a file, and writing values, standard errors and flags", files),
 }

@@ -9,8 +9,6 @@ import numpy as np
 
 import gapless
 from benchmarks.measure import SHARED, Target, peak_bytes, seconds, timed
-from gapless.files.tables import document as tabular
-from gapless.files.tables import table
 from tests import plain_regem
 from tests.command import gapless_command
 from tests.synthetic import factor_data, scattered, staircase
@@ -154,7 +152,7 @@ def near_peak(wanted):
 def command_line(wanted):
     """From reading the file to both outputs on disk, without Python's start."""
     if wanted("stations") and (path := SHARED / "files" / "pm25_missing.txt").exists():
-        X = tabular.read(path, table.Reading()).values
+        X = np.genfromtxt(path, delimiter=",", skip_header=1)[:, 1:]
         with tempfile.TemporaryDirectory() as folder:
             arguments = "fill", path, "--method", "regem", "-o", Path(folder) / "out.csv", "--force"
             time, run = timed(lambda: gapless_command(*arguments))

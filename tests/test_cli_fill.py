@@ -40,7 +40,7 @@ def test_regem_fills_like_the_library_and_keeps_the_rest_as_typed(frame):
     np.testing.assert_array_equal(after[before != ""], before[before != ""])
     np.testing.assert_allclose(numbers("out.csv"), expected.X, atol=1e-4)
     np.testing.assert_allclose(numbers("out_stderr.csv"), expected.Xerr, atol=1e-4)
-    assert "60 records of 6 variables" in run.out
+    assert "60 records of 7 columns" in run.out
     assert f"Filled {frame.isna().sum().sum()} gaps" in run.out
     assert expected.outcome in run.out
 
@@ -100,7 +100,7 @@ def test_options_as_flags(frame, flags, options):
         ("a,b\n1,2\n3,\n", "--method auto --maxit 3", 2, "--maxit does not apply"),
         ("a,b\n1,2\n3,\n", "--stations bad.csv", 1, "columns named longitude and latitude"),
         ("t,b\n01/02/2020,2\n02/02/2020,\n", "", 1, "day and month could be swapped"),
-        ("a,b\n1,2\n3,\n", "--var c", 1, "no column 'c'. Its columns are 'a', 'b'"),
+        ("a,b\n1,2\n3,\n", "--var c", 1, "no column 'c'. The columns are 'a', 'b'"),
         ("a,b\n1,2\n3,\n", "-o nowhere/out.csv", 1, "Cannot write nowhere/out.csv"),
         ("a,b\n1,2\n3,\n", "-o out.nc", 1, "must end in .csv, .tsv, .xlsx or .parquet"),
         ("a,b\n1,2\n3,\n", "-o bad.csv --force", 1, "is an input file"),

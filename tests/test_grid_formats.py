@@ -66,11 +66,7 @@ def assert_all_kept(before, after, changed=("sst",)):
                 old[name].dtype,
                 old[name].dimensions,
             )
-            kept = new[name].__dict__
-            kept["units"] = kept.get("original_units", kept.get("units"))
-            np.testing.assert_equal(
-                {key: kept[key] for key in old[name].ncattrs()}, old[name].__dict__
-            )
+            np.testing.assert_equal(new[name].__dict__, old[name].__dict__)
             np.testing.assert_array_equal(new[name][:], old[name][:])
 
 
@@ -148,9 +144,10 @@ def test_a_filled_value_neither_wraps_around_nor_vanishes(sea, bound, code):
 
 def test_a_code_that_no_attribute_declares(sea, expected):
     write_raw(sea, sea.sst.fillna(-999.9).values)
-    assert "variable 'sst' has -999.9" in fails("fill in.nc -o out.nc")
-    succeeds("fill in.nc -o out.nc --missing -999.9")
-    np.testing.assert_array_equal(xr.load_dataset("out.nc").sst, expected.values.sst)
+    for flags in "", "--missing -999.9", "--missing sst=-999.9 --trust-values":
+        assert "for a gap: -999.9 in 'sst'" in succeeds(f"fill in.nc -o out.nc --force {flags}")
+        np.testing.assert_array_equal(xr.load_dataset("out.nc").sst, expected.values.sst)
+    assert "nothing to fill" in succeeds("fill in.nc -o out.nc --force --trust-values")
 
 
 @pytest.mark.parametrize("version", ["NETCDF3_64BIT", "NETCDF4_CLASSIC", 2])
@@ -228,10 +225,6 @@ def test_real_files(name):
     variable = "SST" if name == "alboranSST_small" else name
     assert_all_kept(path, "out.nc", [variable])
     before, after = xr.load_dataset(path), xr.load_dataset("out.nc")
-    assert "lon" not in after or (after.lon.units, after.lon.standard_name) == (
-        "degrees_east",
-        "longitude",
-    )
     np.testing.assert_array_equal(
         after[variable].where(before[variable].notnull()), before[variable]
     )
@@ -248,16 +241,24 @@ def save_v73(path, **arrays):
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
 
 
+def load_mat(path):
+    if not h5py.is_hdf5(path):
+        return scipy.io.loadmat(path)
+    with h5py.File(path) as file:
+        saved = {name: part[()].T for name, part in file.items()}
+    return saved | {"gapless": list(map(chr, saved["gapless"][0]))}
+
+
 @pytest.mark.parametrize("write", [lambda path, **arrays: scipy.io.savemat(path, arrays), save_v73])
 def test_regem_writes_what_matlab_users_expect(sea, write):
     X = sea.sst.values[:, 0].astype(float)
     write("in.mat", proxies=X, years=np.arange(20.0)[:, None])
     succeeds("fill in.mat -o out.mat --regress iridge")
-    out, wanted = scipy.io.loadmat("out.mat"), gapless.regem(X, regress="iridge")
+    out, wanted = load_mat("out.mat"), gapless.regem(X, regress="iridge")
     for name, array in zip(("X", "M", "C", "Xerr"), wanted, strict=True):
         np.testing.assert_allclose(out[name], np.atleast_2d(array), strict=True)
     assert out["years"].shape == (20, 1)
-    assert "--regress=iridge" in out["gapless"][0]
+    assert "--regress=iridge" in "".join(out["gapless"])
 
 
 def test_other_matlab_variables_keep_their_types(sea):

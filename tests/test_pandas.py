@@ -159,12 +159,12 @@ def test_results_print_as_text(network):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda f: f.assign(b=np.inf), {}, "'b' is infinite at 2021-03-01"),
-        (lambda f: f.astype(str), {}, "no column of measurements"),
+        (lambda f: f.assign(b=np.inf), {}, "2021-03-01.*'b' is infinite"),
+        (lambda f: "x" + f.astype(str), {}, "no column of measurements"),
         (lambda f: f[:0], {}, "no data"),
-        (lambda f: f.a.astype(str), {}, "holds text"),
+        (lambda f: "x" + f.a.astype(str), {}, "holds text"),
         (lambda f: f, {"variables": ["z"]}, "no column 'z'"),
-        (lambda f: f, {"time": "z"}, "no column 'z' of times"),
+        (lambda f: f, {"time": "z"}, "no column 'z'"),
         (lambda f: f, {"time": [1, 2] * 40}, "time 1 is repeated"),
         (lambda f: f, {"lonlat": {"a": (0, 0)}}, "no place for 'b'"),
         (lambda f: f, {"dim": "day"}, "dim names a dimension"),

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 import scipy.io
 
-from tests.command import fails, gapless_command, succeeds
+from tests.command import fails, succeeds
 from tests.synthetic import cube
+from tests.test_keep_grids import awkward_v73
 
 pytestmark = [
     pytest.mark.usefixtures("in_a_new_folder"),
@@ -77,23 +78,32 @@ def test_a_workbook_without_sheets():
 
 def test_an_attribute_that_netcdf_forbids():
     SEA.assign_attrs({"m/s": 1}).to_zarr("in.zarr")
-    assert "An attribute cannot be written" in fails("fill in.zarr -o out.nc")
+    assert "A name cannot be written" in fails("fill in.zarr -o out.nc")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
-@pytest.mark.parametrize("name", WRITERS)
-def test_a_full_disk(name):
-    import resource
-
-    WRITERS[name](name)
+@pytest.mark.parametrize("name", [*WRITERS, "v73.mat", "in.nc in2.nc", "in.cdf in2.cdf"])
+def test_a_disk_that_fills_up_at_any_point(name):
+    """In a process of its own, since the C libraries have crashed on this, some only at exit."""
+    if name == "v73.mat":
+        awkward_v73(name, TABLE.to_numpy())
+    else:
+        WRITERS[first := name.split()[0]](first)
+    for later in name.split()[1:]:
+        SEA.assign(time=SEA.time + np.timedelta64(12, "D")).to_netcdf(later)
     succeeds(command := f"fill {name} -o out{Path(name).suffix} --force")
-    before, limits = contents(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
-    try:
-        run = gapless_command(*command.split(), "--seed", 1)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (run.code, run.err.count("Error:")) == (1, 1)
+    before = contents()
+    largest = max(len(data) for path, data in before.items() if str(path).startswith("out"))
+    code = f"""
+import resource
+from tests.command import fails
+for limit in range({largest} - 50, 0, -{largest // 7}):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+    assert "was not written" in fails({command!r})
+"""
+    root = {"PYTHONPATH": str(Path(__file__).parents[1])}
+    run = subprocess.run([sys.executable, "-Bc", code], capture_output=True, env=os.environ | root)
+    assert (run.returncode, run.stderr.decode()) == (0, "")
     assert contents() == before
 
 

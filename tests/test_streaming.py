@@ -13,7 +13,7 @@ import xarray as xr
 import gapless
 from gapless.cli.resources import Resources
 from gapless.files.grids import workspace
-from gapless.files.tables import batches as tall
+from gapless.files.tables import batches
 from tests.command import fails, succeeds
 from tests.synthetic import cube, moving_field, rms, scattered
 
@@ -62,9 +62,8 @@ def test_a_series_of_files_is_filled_in_blocks(sea, expected, output, workers):
     for k, part in enumerate([sea.isel(time=slice(3)), sea.isel(time=slice(3, None))]):
         part.assign(sst=part.sst.fillna(-999)).to_netcdf(f"{k}.nc")
     command = f"fill 0.nc 1.nc -o {output} --workers {workers}"
-    assert "-999" in fails(command)
-    assert len(list(Path().iterdir())) == 2
-    printed = succeeds(f"{command} --missing -999 --report report.html")
+    printed = succeeds(f"{command} --report report.html")
+    assert "for a gap: -999 in 'sst'" in printed
     assert f"Filled {int(expected[2].sum()):,} gaps" in printed
     assert_written(output, sea, expected)
 
@@ -148,7 +147,7 @@ def test_a_tall_table_is_filled_in_batches(rng, monkeypatch, timed):
         frame["when"] = pd.date_range("2020", periods=len(frame), freq="min")
     frame[:1700].to_parquet("0.parquet", row_group_size=333)
     frame[1700:].to_parquet("1.parquet")
-    monkeypatch.setattr(tall, "_SAMPLE_CELLS", 5000)
+    monkeypatch.setattr(batches, "_SAMPLE_CELLS", 5000)
     assert "in batches" in succeeds(
         "fill 0.parquet 1.parquet -o out.parquet --memory 3.8MB --max-gap 30"
     )

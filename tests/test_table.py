@@ -1,17 +1,23 @@
 """Tables as people save them."""
 
 import re
-import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 
 from gapless import InputError
-from gapless.files.tables import detect, table
-from gapless.files.tables import document as tabular
-from gapless.files.tables import text as delimited
+from gapless.data import numbers
+from gapless.data.matrix import Hints
+from gapless.data.pandas import meaning
+from gapless.files.document import Reading
+from gapless.files.tables import text_writing
+from gapless.files.tables.document import TableFile
+from gapless.files.tables.table import Edit
+
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 CLEAN = """\
 date,site,temp,flow
@@ -46,47 +52,48 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("2021-03-03", "\n,,,\n2021-03-03") + "\n\n",
     "footer": CLEAN + "Total,,20.75,4890.75\n,,,\nSource: agency,,,\n",
     "no header": BODY,
+    "notes with numbers": f'% 4 of 5 days, 2021, 3, 1\n% "raw\n{CLEAN}\n12 visits in all\n',
+    "header in a comment": f"# Read by, the county, staff\n# {CLEAN}",
+    "another table above": f"gauge,zero,x,y\nA,1.5,2,3\n\n{CLEAN}",
+    "a stray quote": CLEAN.replace("Genève", '"Genève'),
     "spaces around": CLEAN.replace(",", " , "),
     "short rows": CLEAN.replace("-1.5,", "-1.5"),
     "typeset minus": CLEAN.replace("-1.5", "−1.5"),
     "columns of spaces": gaps_as("NaN").replace(",", " "),
     "joined files": CLEAN.replace("2021-03-03", f"{HEADER}\n2021-03-03"),
-    **{f"gaps as {word}": gaps_as(word) for word in ("NA", "n/a", "-", "NaN", "#N/A")},
+    **{f"gaps as {word}": gaps_as(word) for word in ("NA", "n/a", "-", "NaN", "#N/A", "MM", "***")},
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **reading):
-        (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        return tabular.read(tmp_path / "t.csv", table.Reading(**reading))
-
-    return read
-
-
-def written(found, values, where):
-    edits = [
-        table.Edit(j, values[:, k], where[:, k], 6) for k, j in enumerate(found.columns.tolist())
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        delimited.write(path := Path(folder, "t.csv"), found, edits, found.style)
-        return path.read_bytes()
+def read(content, **options):
+    Path("t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    form = {name: options.pop(name) for name in ("decimal", "header") if name in options}
+    source = TableFile([Path("t.csv")], Reading(**form), hints := Hints(**options))
+    found = meaning.read(source.data, source.hints(hints))
+    values, as_typed = found.values[found.rows], found.as_typed[found.rows]
+    return SimpleNamespace(
+        table=source.table, meaning=found, names=found.names, values=values, as_typed=as_typed
+    )
 
 
-def gaps(found):
-    return np.isnan(found.values) & ~found.as_typed
+def written(found, value, where=True):
+    """The file with this value in its gaps."""
+    own = found.meaning
+    gaps = np.isnan(own.values) & ~own.as_typed & np.isin(range(len(own.values)), own.rows)[:, None]
+    values = np.full(len(gaps), value)
+    edits = [Edit(j, values, 6, "fill", gaps[:, k] & where) for k, j in enumerate(own.measured)]
+    writer = text_writing.Writer(found.table, found.table.origin.dialect.delimiter)
+    writer.write(Path("out.csv"), edits)
+    return Path("out.csv").read_bytes()
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_every_spelling_reads_like_the_clean_file_and_is_kept(read, name):
-    content = SPELLINGS[name]
-    found = read(content)
+def test_every_spelling_reads_like_the_clean_file_and_is_kept(name):
+    found = read(SPELLINGS[name])
     np.testing.assert_array_equal(found.values, VALUES)
-    if name != "short rows":
-        same = written(found, found.values, np.zeros((5, 2), bool))
-        assert same == (content.encode() if isinstance(content, str) else content)
-    filled = read(written(found, np.full((5, 2), 0.5), gaps(found)))
-    np.testing.assert_array_equal(filled.values, np.nan_to_num(VALUES, nan=0.5))
+    assert found.names == (["3", "4"] if name == "no header" else ["temp", "flow"])
+    assert written(found, 0.5, False) == Path("t.csv").read_bytes()
+    np.testing.assert_array_equal(read(written(found, 0.5)).values, np.nan_to_num(VALUES, nan=0.5))
 
 
 @pytest.mark.parametrize(
@@ -103,27 +110,25 @@ def test_every_spelling_reads_like_the_clean_file_and_is_kept(read, name):
         ("code,Year,station_id,x\n007,1990,5,1.5\n012,1991,,\n", ["x"], 2),
     ],
 )
-def test_headers_and_labels(read, content, names, records):
+def test_headers_and_labels(content, names, records):
     found = read(content)
     assert (found.names, len(found.values)) == (names, records)
 
 
 @pytest.mark.parametrize("name", [name for name in SPELLINGS if name != "excel unicode"])
-def test_long_files_read_alike_on_the_quick_paths(tmp_path, rng, name):
+def test_long_files_read_alike_on_the_quick_paths(name):
     """Each spelling, with thousands of plain rows in its middle."""
     content = SPELLINGS[name] if isinstance(SPELLINGS[name], bytes) else SPELLINGS[name].encode()
     lines = content.splitlines(keepends=True)
     at = next(i for i, line in enumerate(lines) if b"2021-03-05" in line)
     mark = b"," if b";" in lines[at] else b"."
     more = [lines[at].replace(b"870", b"%d%s%d" % (k, mark, k % 97)) for k in range(1000, 4000)]
-    (path := tmp_path / "t.csv").write_bytes(b"".join(lines[:at] + more + lines[at:]))
-    quick = tabular.read(path, table.Reading())
-    with mock.patch.object(delimited, "_split_evenly", return_value=None):
-        slow = detect.table(*delimited.read(path), path, table.Reading(), quickly=False)
+    quick = read(content := b"".join(lines[:at] + more + lines[at:]))
+    with mock.patch.object(numbers, "plain", return_value=None):
+        slow = read(content)
     assert quick.values.shape == (3005, 2)
     np.testing.assert_array_equal(quick.values[[0, 1, 2, 3, -1]], VALUES)
     np.testing.assert_array_equal(quick.values, slow.values)
-    assert (quick.cells, quick.other_rows) == (slow.cells, slow.other_rows)
 
 
 @pytest.mark.parametrize(
@@ -132,37 +137,29 @@ def test_long_files_read_alike_on_the_quick_paths(tmp_path, rng, name):
         ('1,"2,5"', "line 2502, column 'b' has '2,5'.*one decimal mark"),
         ("1,inf", "line 2502, column 'b' is infinite"),
         ("1,2,3", "line 2502 has 3 cells"),
-        ('1,"2', "line 2502: a quote is out of place"),
     ],
 )
-def test_a_fault_deep_in_a_long_file_is_named(read, odd, message):
+def test_a_fault_deep_in_a_long_file_is_named(odd, message):
     rows = [f"{k % 7}.25,{k}.5" for k in range(5000)]
     with pytest.raises(InputError, match=message):
         read("\n".join(["a,b", *rows[:2500], odd, *rows[2500:]]))
 
 
-def test_detection_limits_are_kept_as_typed(read):
+def test_detection_limits_are_kept_as_typed():
     found = read("lead,zinc\n<0.5,3\n<0.5,\n0.7,4\nerror,5\n0.9,6\n")
     assert found.as_typed[:, 0].tolist() == [True, True, False, True, False]
-    assert written(found, np.full((5, 2), 1.0), gaps(found)).startswith(
-        b"lead,zinc\n<0.5,3\n<0.5,1\n"
-    )
+    assert written(found, 1.0).startswith(b"lead,zinc\n<0.5,3\n<0.5,1\n")
 
 
 @pytest.mark.parametrize("code", ["-9999", "-999.9", "-99.99", "99999", "9.96921e36"])
-def test_a_code_for_a_gap_is_never_fitted(read, code):
+def test_a_code_for_a_gap_is_never_fitted(code):
     content = CLEAN.replace("Köln,,", f"Köln,{code},")
-    with pytest.raises(
-        InputError, match=r"line 3, column 'temp' has .* add --missing=(\S+)\. "
-    ) as error:
-        read(content)
-    suggested = re.search(r"--missing=(\S+)\. ", str(error.value))[1]
-    for spelling in (code, suggested):
-        np.testing.assert_array_equal(read(content, missing=[spelling]).values, VALUES)
+    for missing in None, [code], {"temp": float(code)}:
+        np.testing.assert_array_equal(read(content, missing=missing).values, VALUES)
     assert read(content, trust_values=True).values[1, 0] == float(code)
 
 
-def test_nines_among_similar_values_are_measurements(read):
+def test_nines_among_similar_values_are_measurements():
     assert read("p,q\n999,99.9\n1013,85\n1002,\n").values[0].tolist() == [999, 99.9]
 
 
@@ -172,18 +169,17 @@ def test_nines_among_similar_values_are_measurements(read):
         ("a;b\n1,234;5\n2,345;\n", "line 2, column 'a' has '1,234'.*--decimal"),
         ("a;b\n1,5;2,5\n2.5;3,5\n", "line 3, column 'a' has '2.5'.*one decimal mark"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "line 3 has 3 cells, but the table has 2 columns"),
-        ('a,b\n1,2\n"x,3\n4,5\n', "line 3: a quote is out of place"),
         (bytes(range(256)) * 9, "not a text file"),
     ],
 )
-def test_what_is_ambiguous_is_refused_by_name(read, content, message):
+def test_what_is_ambiguous_is_refused_by_name(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
 
 
-def test_options_settle_what_is_ambiguous(read):
+def test_options_settle_what_is_ambiguous():
     content = "a;b\n1,234;5\n2,345;\n"
     assert read(content, decimal=",").values[0, 0] == 1.234
     assert read(content, decimal=".").values[0, 0] == 1234
     assert read("3,1\n4,2\n5,\n", header=True).names == ["3", "1"]
-    assert read("year,x\n1990,1\n1991,\n", columns=["year", "x"]).names == ["year", "x"]
+    assert read("year,x\n1990,1\n1991,\n", variables=["year", "x"]).names == ["year", "x"]

@@ -207,6 +207,6 @@ def test_quiet_and_json(frame, expected):
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_nothing_to_fill_is_written_unchanged(frame, suffix):
-    WRITERS[suffix](frame.dropna(), f"in.{suffix}")
+    WRITERS[suffix](frame.fillna(20), f"in.{suffix}")
     assert "nothing to fill" in succeeds(f"fill in.{suffix} -o out.{suffix}")
     assert Path(f"out.{suffix}").read_bytes() == Path(f"in.{suffix}").read_bytes()

@@ -3,7 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gapless.errors import ConvergenceWarning, DivergenceError, EmptyColumnWarning, InputError
+from gapless.errors import (
+    ConvergenceWarning,
+    DivergenceError,
+    EmptyColumnWarning,
+    InputError,
+    SuspectValueWarning,
+)
 
 if TYPE_CHECKING:
     from gapless.api.fill import fill
@@ -22,6 +28,7 @@ __all__ = [
     "KsrmvResult",
     "RegemResult",
     "SmoothResult",
+    "SuspectValueWarning",
     "fill",
     "ksrmv",
     "regem",

@@ -13,5 +13,9 @@ class ConvergenceWarning(UserWarning):
     """The iterations ran out before the filled values settled."""
 
 
+class SuspectValueWarning(UserWarning):
+    """A value far outside the others was taken for a gap, or was left out of the fit."""
+
+
 class EmptyColumnWarning(UserWarning):
     """A column has no value at all, so it stays empty."""

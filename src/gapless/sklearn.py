@@ -84,7 +84,8 @@ class GapImputer(_Imputer):
         self.random_state = random_state
 
     def _fit(self, X: NDArray[Any]) -> None:
-        result = fill(X, lonlat=self.lonlat, bounds=self.bounds, seed=_seed(self.random_state))
+        seed = _seed(self.random_state)
+        result = fill(X, lonlat=self.lonlat, bounds=self.bounds, trust_values=True, seed=seed)
         self.model_, self.validation_ = result.model, result.validation
 
     def _fill(self, X: NDArray[Any]) -> NDArray[Any]:
@@ -215,7 +216,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         x, y, weights = samples
         x, at = (part[:, used] if used.any() else np.zeros(len(part)) for part in (x, points))
         options: dict[str, Any] = {"degree": self.degree, "tol": self.tol, "weights": weights}
-        return smooth(y, x, at=at, bandwidth=bandwidth, **options)
+        return smooth(y, x, at=at, bandwidth=bandwidth, trust_values=True, **options)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,7 @@ from gapless.api.fill_input import Job
 from gapless.api.fill_result import FillResult, Method
 from gapless.api.regem import Watcher, unwatched
 from gapless.data import checks
-from gapless.data.matrix import Hints, Matrix, is_chunked
+from gapless.data.matrix import Hints, Matrix, is_chunked, names_of
 from gapless.errors import ConvergenceWarning, InputError
 from gapless.methods.fill import classics, model, problem
 from gapless.methods.kernel import sphere
@@ -44,6 +44,9 @@ def fill(
     max_gap: Any = None,
     mask: Any = None,
     reject: Mapping[Hashable, Any] | None = None,
+    by: Hashable | Sequence[Hashable] | None = None,
+    missing: Any = None,
+    trust_values: bool = False,
     seed: int = 0,
 ) -> FillResult:
     """Fill the gaps of data, with error bars that are tested on hidden values.
@@ -57,7 +60,7 @@ def fill(
         give a lazy result.
     lonlat : (p, 2) array, or a DataFrame or dict by station, optional
         Each variable's longitude and latitude in degrees. The variables then share one unit.
-    time : (n,) numbers or dates, a name, or False, optional
+    time : (n,) numbers or dates, a name or a list of names, or False, optional
         Each record's time. Steps may be uneven. Without it, the records' order means nothing.
     dim : name, optional
         The dimension along which the records of xarray data lie. By default the time's.
@@ -76,6 +79,14 @@ def fill(
         mask and places, a variable that was never observed is filled unless it is masked.
     reject : dict, optional
         From the name of a quality flag to its values or meanings that turn a value into a gap.
+    by : name or list of names, optional
+        The columns that name the series of a long table. By default those that tell its rows apart.
+    missing : a code or a list of codes, or a dict of those by variable, optional
+        Numbers or words that stand for a gap. One that lies far outside its variable's other
+        values, such as -9999, is found without being given, with a `SuspectValueWarning`.
+    trust_values : bool, default False
+        Take every number as measured: look neither for such codes, nor for wild values to leave
+        out of the fit.
     seed : int, default 0
 
     Examples
@@ -89,14 +100,18 @@ def fill(
     variables = [variables] if isinstance(variables, str) else variables
     if not isinstance(reject, Mapping | None):
         raise InputError("reject must map a flag's name to its bad values, as in {'qc': [3, 4]}.")
-    hints = Hints(lonlat, time, dim, mask, variables, reject)
+    hints = Hints(
+        lonlat, time, dim, mask, variables, reject, names_of(by), missing, bool(trust_values)
+    )
     options = Options(
         checks.choice("method", method, METHODS), bounds, max_gap, checks.whole("seed", seed, 0)
     )
     if is_chunked(data):
         from gapless.api.chunked import fill as in_blocks
 
-        return in_blocks.run(data, hints, options)  # type: ignore[return-value]
+        if in_blocks.suits(data):
+            return in_blocks.run(data, hints, options)  # type: ignore[return-value]
+        data = data.compute()
     return run(data, hints, options)
 
 
@@ -120,7 +135,7 @@ def on_matrix(matrix: Matrix, options: Options, advance: model.Advance = _silent
 
 
 def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> Method | None:
-    X = matrix.X if job.modelled.all() else matrix.X.compress(job.modelled, axis=1)
+    X = job.for_method(matrix)
     size = f"fill on {len(X):,} records of {X.shape[1]:,} variables"
     seed = options.seed
     if not X.size:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gapless.api import levels
 from gapless.data import checks, coordinates, matrix
 from gapless.data.matrix import Hints, Matrix
 from gapless.errors import InputError
@@ -21,6 +22,11 @@ class Job:
     lonlat: Floats | None  # of the modelled columns
     layers: Ints | None  # likewise
     time: Floats | None
+    is_centred: bool  # on each series' own level
+
+    def for_method(self, data: Matrix) -> Floats:
+        X = data.X - levels.of(data).means if self.is_centred else data.X
+        return X if self.modelled.all() else X.compress(self.modelled, axis=1)
 
     def fillable(self, X: Floats) -> Bools:
         return self.wanted & np.isnan(X) & (self.modelled | ~np.isnan(self.constants))
@@ -30,12 +36,14 @@ def read(data: Any, hints: Hints) -> Matrix:
     if (library := matrix.library_of(data)) == "pandas":
         from gapless.data.pandas import frames
 
-        return frames.read(data, hints)
-    if library == "xarray":
-        from gapless.data.xarray import cubes
+        found = frames.read(data, hints)
+    elif library == "xarray":
+        from gapless.data.xarray import cubes, samples
 
-        return cubes.read(data, hints)
-    return matrix.from_array(data, hints)
+        found = samples.read(data, hints) or cubes.read(data, hints)
+    else:
+        found = matrix.from_array(data, hints)
+    return found.without_wild_values()
 
 
 def times(time: Any, n: int) -> tuple[Floats | None, coordinates.Axes | None]:
@@ -80,9 +88,10 @@ def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
         if fills_empty and (data.mask is not None or len(X) == 1):
             modelled |= (counts == 0) & placed & wanted.any(axis=0) & ~np.isnan(lowest)
     if max_gap is not None:
-        wanted &= ~too_long(np.isnan(X), when, longest(when, axes, max_gap))
-    if data.absent is not None:
-        wanted &= ~data.absent
+        wanted &= ~too_long(data.gaps, when, longest(when, axes, max_gap), data.series)
+    for unwanted in data.absent, data.withheld:
+        if unwanted is not None:
+            wanted &= ~unwanted
     return Job(
         modelled,
         np.where(modelled, np.nan, low),
@@ -91,6 +100,7 @@ def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
         None if where is None else where[modelled],
         None if data.layers is None else data.layers[modelled],
         when,
+        levels.are_known(data),
     )
 
 
@@ -138,18 +148,24 @@ def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
 
 def longest(time: Floats | None, axes: coordinates.Axes | None, max_gap: Any) -> float:
     """`max_gap` in steps."""
-    if (
-        time is None
-        or axes is None
-        or not (axes.has_times and np.asarray(max_gap).dtype.kind in "mOU")
-    ):
+    if np.asarray(max_gap).dtype.kind not in "mOU":
         return checks.whole("max_gap", max_gap, 0)
+    if time is None or axes is None or not axes.has_times:
+        raise InputError(
+            "max_gap must be a number of steps here. A duration needs dates, "
+            f"and these records have {'no time' if time is None else 'plain numbers as times'}."
+        )
     step = timeline.usual_step(time) if len(time) > 1 else 1.0
     return axes.length("max_gap", 0, max_gap) / step * (1 + 1e-9)
 
 
-def too_long(gaps: Bools, time: Floats | None, most: float) -> Bools:
-    """Gaps of more than so many steps. Skipped steps count."""
+def too_long(gaps: Bools, time: Floats | None, most: float, series: Ints | None = None) -> Bools:
+    """Gaps of more than so many steps. Skipped steps count, but no break between two series."""
+    if series is not None and time is not None:
+        found = np.empty_like(gaps)
+        for rows in np.split(np.argsort(series), np.cumsum(np.bincount(series))[:-1]):
+            found[rows] = too_long(gaps[rows], time[rows], most)
+        return found
     n = len(gaps)
     step = timeline.usual_step(time) if time is not None and n > 1 else 1.0
     order = np.arange(n) if time is None else np.argsort(time)

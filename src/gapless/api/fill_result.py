@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from gapless.api import levels
 from gapless.api.fill_input import Job, times
 from gapless.api.summary import Row, Summary, Validation, rms
 from gapless.data import checks
@@ -38,8 +39,10 @@ class Cells:
     """A matrix with estimates for its gaps, before it gets the caller's labels back."""
 
     def __init__(self, matrix: Matrix, job: Job, estimate: Estimate | None, wanted: Bools) -> None:
-        self.matrix, self.job, self.estimate = matrix, job, estimate
         self.gaps = np.isnan(matrix.X) & job.modelled
+        if estimate is not None and job.is_centred:
+            estimate = levels.of(matrix).restored(estimate, self.gaps)
+        self.matrix, self.job, self.estimate = matrix, job, estimate
         self.filled = wanted & np.isnan(matrix.X) & (job.modelled | ~np.isnan(job.constants))
         if estimate is not None:
             self.filled[self.gaps] &= ~np.isnan(estimate.values)
@@ -48,7 +51,8 @@ class Cells:
         errors = np.zeros(self.gaps.shape)
         if self.estimate is not None:
             errors[self.gaps] = self.estimate.errors
-        errors[np.isnan(self.matrix.X) & ~self.filled] = np.nan
+        unfilled = np.isnan(self.matrix.X) & ~self.filled
+        errors[unfilled] = 0 * self.matrix.given[unfilled]  # NaN, but for a wild value.
         return errors
 
     def at(self, distance: float | Floats) -> Floats:
@@ -58,7 +62,7 @@ class Cells:
             errors, moved = self.estimate.errors, np.not_equal(distance, 0)
             shift = np.multiply(distance, errors, out=np.zeros(len(errors)), where=moved)
             values[self.gaps] = self.estimate.values + shift
-        return np.where(self.filled, values.clip(*self.job.bounds), self.matrix.X)
+        return np.where(self.filled, values.clip(*self.job.bounds), self.matrix.given)
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         lower, upper = self.estimate.calibration.ends(level) if self.estimate else (0.0, 0.0)
@@ -70,8 +74,11 @@ class Filled:
 
     def __init__(self, cells: Cells) -> None:
         self._cells, self._form = cells, cells.matrix.form
-        self.values: Any = self._form.values(cells.at(0.0))
+
+    @functools.cached_property
+    def values(self) -> Any:
         """Observed values are untouched. Gaps that were left empty are NaN."""
+        return self._form.values(self._cells.at(0.0))
 
     @functools.cached_property
     def stderr(self) -> Any:
@@ -138,7 +145,7 @@ class FillResult(Filled):
     def summary(self) -> Summary:
         """What was found and done, and each variable's counts and error. It prints as a table."""
         cells, matrix = self._cells, self._cells.matrix
-        empty = np.isnan(matrix.X) & ~cells.filled
+        empty = matrix.gaps & ~cells.filled
         busy = bool(cells.filled.any())
         if matrix.absent is not None:
             empty &= ~matrix.absent
@@ -153,6 +160,7 @@ class FillResult(Filled):
             len(self.empty_columns),
             int(too_long) if self._options.max_gap is not None else 0,
             any(len(quantity.shape) > 1 for quantity in matrix.quantities),
+            matrix.skipped,
         )
 
     def draws(self, count: int, seed: int | None = 0) -> Any:
@@ -194,7 +202,7 @@ def _rows(cells: Cells, empty: Bools, hidden: Hidden | None) -> list[Row]:
         inside[:] = [
             np.bincount(hidden.columns, w, p) for w in (abs(hidden.levels - 0.5) <= 0.45, None)
         ]
-    counts = np.array([part.sum(axis=0) for part in (~np.isnan(matrix.X), cells.filled, empty)])
+    counts = np.array([part.sum(axis=0) for part in (~matrix.gaps, cells.filled, empty)])
     rows = []
     for name, units, columns, _ in matrix.quantities:
         (observed, filled, left), (held, tried) = (
@@ -222,7 +230,8 @@ class FillModel:
         self._job, self._method, self._form = cells.job, method, cells.matrix.form
         self._completed = np.where(np.isnan(cells.matrix.X), cells.job.constants, cells.matrix.X)
         if method is not None:
-            self._completed[cells.gaps] = method.estimate.values
+            fitted = Cells(cells.matrix, cells.job, method.estimate, cells.job.wanted).estimate
+            self._completed[cells.gaps] = fitted and fitted.values
         self._errors = cells.errors()
 
     @functools.cached_property
@@ -237,7 +246,8 @@ class FillModel:
         checks.fits_in_memory(f"The covariance of {X.shape[1]:,} variables", 24.0 * X.shape[1] ** 2)
         centred = X - X.mean(axis=0)
         C = (centred.T @ centred + np.diag(np.nansum(self._errors**2, axis=0))) / max(len(X) - 1, 1)
-        if self._method is not None and (fitted := self._method.covariance()) is not None:
+        method = None if self._job.is_centred else self._method
+        if method is not None and (fitted := method.covariance()) is not None:
             C[np.ix_(modelled, modelled)] = fitted
         return C
 
@@ -246,11 +256,10 @@ class FillModel:
 
         Each is filled on its own, unless they have times, in steps like the fitted ones.
         """
-        matrix, job = self._form.read(data, time), self._job
+        matrix, job = self._form.read(data, time).without_wild_values(), self._job
         when = times(matrix.time, len(matrix.X))[0]
-        X = matrix.X.compress(job.modelled, axis=1)
-        estimate = self._method.fill(X, when) if self._method else None
-        wanted = np.broadcast_to(job.wanted.any(axis=0), matrix.X.shape)
+        estimate = self._method.fill(job.for_method(matrix), when) if self._method else None
+        wanted = job.wanted.any(axis=0) & matrix.gaps
         return Filled(Cells(matrix, job, estimate, wanted))
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from gapless.api.smoothing import arrays as smooth_arrays
+from gapless.api.smoothing import arrays
 from gapless.api.smoothing.arrays import Options, SmoothResult
-from gapless.data import matrix
+from gapless.data import checks, matrix
+from gapless.data.codes import Screen
+from gapless.data.matrix import Hints
 from gapless.errors import InputError
 
 __all__ = ["SmoothResult", "smooth"]
@@ -24,6 +26,9 @@ def smooth(
     periodic: Any = None,
     sphere: bool | tuple[int, int] | None = None,
     dim: Hashable | Sequence[Hashable] | None = None,
+    by: Hashable | Sequence[Hashable] | None = None,
+    missing: Any = None,
+    trust_values: bool = False,
 ) -> SmoothResult:
     """Smooth noisy values, and fill their gaps, by local polynomial regression.
 
@@ -56,6 +61,11 @@ def smooth(
     dim : name or names, optional
         The dimensions of xarray data to smooth along; by default all, or those of `bandwidth`.
         For labelled data, `at`, `grid`, `bandwidth` and `periodic` may be dicts by name.
+    by : name or names, optional
+        The columns of a DataFrame that name groups of rows to smooth apart. Along its time, those
+        that tell the rows of a long table apart.
+    missing, trust_values
+        Codes for gaps, as for `fill`.
 
     Examples
     --------
@@ -65,14 +75,19 @@ def smooth(
     [1. 3. 5. 7. 9.]
     """
     options = Options(at, grid, bandwidth, degree, tol, weights, periodic, sphere)
-    if (library := matrix.library_of(y)) == "xarray":
-        from gapless.api.smoothing import cubes as smooth_cubes
+    hints = Hints(by=matrix.names_of(by), missing=missing, trust_values=bool(trust_values))
+    if (library := matrix.library_of(y)) != "pandas" and by is not None:
+        raise InputError("by names columns, so it needs a DataFrame.")
+    if library == "xarray":
+        from gapless.api.smoothing import cubes
 
-        return smooth_cubes.run(y, x, dim, options)
+        return cubes.run(y, x, dim, options, hints)
     if dim is not None:
         raise InputError("dim names dimensions, so it needs data from xarray.")
     if library == "pandas":
-        from gapless.api.smoothing import frames as smooth_frames
+        from gapless.api.smoothing import frames
 
-        return smooth_frames.run(y, x, options)
-    return smooth_arrays.run(y, x, options)
+        return frames.run(y, x, options, hints)
+    screen, values = Screen(missing, trust_values), checks.converted("y", y)
+    cleared = screen.cleared_array(values, is_table=values.ndim == 2 and x is not None)
+    return arrays.run(checks.like(y, cleared) if screen.report() else y, x, options)

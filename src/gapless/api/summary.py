@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gapless.numerics.arrays import Floats
-from gapless.wording import counted, listed
+from gapless.wording import aligned, counted, listed
 
 _MOST_ROWS = 12
 
@@ -77,6 +77,7 @@ class Summary:
     never_observed: int  # columns or pixels
     too_long: int  # cells
     gridded: bool
+    absent: int = 0  # steps of the time for which a table has no row
 
     @property
     def filled(self) -> int:
@@ -101,7 +102,12 @@ class Summary:
                 f"Left empty, in gaps that are too long: {counted(self.too_long, 'cell')}."
             )
         if not self.filled:
-            return [*lines, "There is nothing to fill."]
+            return [
+                *lines,
+                "No gap was filled."
+                if self.absent or self.too_long
+                else "There is nothing to fill.",
+            ]
         share = self.filled / self.cells
         lines.append(f"Filled {counted(self.filled, 'gap')}, {share:.1%} of the values.")
         return lines if self.validation is None else [*lines, str(self.validation)]
@@ -115,13 +121,7 @@ class Summary:
 
     def __str__(self) -> str:
         rows, rest = self.shown()
-        # Escaped, so that control characters in a name never reach the terminal.
-        table = [HEADINGS, *([repr(cell)[1:-1][:30] for cell in row] for row in rows)] * bool(rows)
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in table
-        ]
+        lines = aligned([HEADINGS, *rows]) if rows else []
         return "\n".join(filter(None, [*self.sentences(), *lines, rest]))
 
     def _repr_html_(self) -> str:

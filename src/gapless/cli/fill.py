@@ -11,15 +11,12 @@ import click
 
 from gapless.cli import options, regem, resources
 from gapless.cli.messages import Voice
-from gapless.cli.options import EXISTING
 from gapless.files import document, formats
 from gapless.files.output import replacing
 
 if TYPE_CHECKING:
     from gapless.api.fill import Options
     from gapless.api.summary import Summary
-    from gapless.data.matrix import Hints
-    from gapless.files.tables.table import Reading
 
 # What the library cannot say, since it knows no flags.
 _ADVICE = {
@@ -42,31 +39,10 @@ _ADVICE = {
         help="Also write N completed copies, for multiple imputation.",
     ),
 )
-@options.section(
-    "The data",
-    click.option(
-        "--var", multiple=True, metavar="NAME...", help="Use only these columns or variables."
-    ),
-    click.option(
-        "--stations", type=EXISTING, metavar="FILE", help="Each station's name, lon and lat."
-    ),
-    click.option("--time", metavar="NAME", help="The records' times.  [default: detected]"),
-    click.option("--no-time", is_flag=True, help="Take the records to be in no order."),
-    click.option("--dim", metavar="NAME", help="The records' dimension.  [default: the time's]"),
-    click.option(
-        "--mask", metavar="NAME", help="The variable that marks land.  [default: detected]"
-    ),
-    click.option("--no-mask", is_flag=True, help="Use no land mask."),
-    click.option(
-        "--reject",
-        multiple=True,
-        metavar="FLAG=A,B",
-        help="Refill the values whose quality flag has these values or meanings.",
-    ),
-    click.option("--add-rows", is_flag=True, help="Add and fill the rows that a long table lacks."),
-)
+@options.data
 @options.section(
     "The fill",
+    click.option("--add-rows", is_flag=True, help="Add and fill the rows that a table omits."),
     click.option("--lower", type=float, help="Fill with nothing below this."),
     click.option("--upper", type=float, help="Fill with nothing above this."),
     click.option(
@@ -111,10 +87,8 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
         replacing(paths, [*sources, *filter(None, others)], flags["force"]) as drafts,
         voice.working(),
     ):
-        hints = _hints(flags)
-        labels = [*filter(None, [flags["time"]]), *(hints.reject or ())]
-        reading = options.take_reading(flags, columns=flags["var"], labels=labels)
-        chosen = _options(flags, published, reading, voice, bool(report))
+        hints, reading = options.hints_of(flags), options.reading_of(flags)
+        chosen = _options(flags, regem.loaded(published, reading, hints), voice, bool(report))
         target = document.Target(output, drafts, options.about())
         room = resources.Resources.of(flags)
         from gapless.cli.filling import Run
@@ -129,28 +103,8 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
     voice.finish([str(summary)], _facts(summary), paths)
 
 
-def _hints(flags: dict[str, Any]) -> Hints:
-    from gapless.data.matrix import Hints
-
-    for name in "time", "mask":
-        if flags[name] and flags[f"no_{name}"]:
-            raise click.UsageError(f"--{name} and --no-{name} exclude each other.")
-    reject: dict[str, list[str]] = {}
-    for name, _, values in (entry.rpartition("=") for entry in flags["reject"]):
-        if not (name and values):
-            raise click.UsageError("--reject takes a flag's name and its bad values, as in qc=3,4.")
-        reject.setdefault(name, []).extend(values.split(","))
-    stations = None
-    if flags["stations"]:
-        from gapless.files.tables import document as tabular
-
-        stations = tabular.stations(flags["stations"])
-    time, mask = (False if flags[f"no_{name}"] else flags[name] for name in ("time", "mask"))
-    return Hints(stations, time, flags["dim"], mask, None, reject or None)
-
-
 def _options(
-    flags: dict[str, Any], published: dict[str, Any], reading: Reading, voice: Voice, report: bool
+    flags: dict[str, Any], published: dict[str, Any], voice: Voice, report: bool
 ) -> Options:
     from gapless.api.display import Display
     from gapless.api.fill import Options
@@ -165,9 +119,9 @@ def _options(
     chosen = Options(method, None if bounds == (None, None) else bounds, longest, flags["seed"])
     if method != "regem":
         return chosen
-    watcher = functools.partial(Display, table=bool({"disp", "xcmp"} & set(published)))
+    watcher = functools.partial(Display, table=bool({"disp", "Xcmp"} & set(published)))
     return chosen._replace(
-        regem=regem.loaded(published, reading),
+        regem=published,
         watcher=chosen.watcher if voice.quiet else watcher,
         validates=report,
     )

@@ -13,9 +13,8 @@ from gapless.api.summary import Summary
 from gapless.cli.resources import Resources
 from gapless.data.matrix import Hints
 from gapless.errors import InputError
-from gapless.files import document, formats
-from gapless.files.document import Target
-from gapless.files.tables.table import Reading
+from gapless.files import formats, opening
+from gapless.files.document import Reading, Target
 
 # About what the default fill takes along time.
 _BYTES_PER_CELL = 450
@@ -36,7 +35,7 @@ class Run:
     def fill(self) -> Summary:
         if (summary := self._in_batches()) is not None:
             return summary
-        source = document.read(self.sources, self.reading, self.hints, self._holds)
+        source = opening.read(self.sources, self.reading, self.hints, self._holds)
         source.prepare(self.target, self.hints, self.add_rows)
         if getattr(source, "is_lazy", False):
             return self._in_blocks(source)
@@ -72,13 +71,13 @@ class Run:
         """None unless it is a tall Parquet table, with a record in each row."""
         if {formats.of(self.sources[0]), formats.of(self.target.output)} != {"Parquet"}:
             return None
-        from gapless.files.tables import batches as tall
+        from gapless.files.tables import batches
 
         # The folders of a partitioned table hold some of its columns.
         plain = all(path.is_file() for path in self.sources) and not self.add_rows
-        if not plain or self._holds(tall.cells(self.sources)):
+        if not plain or self._holds(batches.cells(self.sources)):
             return None
-        table = tall.Tall(self.sources, self.reading, self.hints, self.options)
+        table = batches.TallTable(self.sources, self.hints, self.options)
         if not table.can_stream:
             return None
         cells = min(self.room.memory // (3 * _BYTES_PER_CELL), 2_000_000)

@@ -10,11 +10,12 @@ import click
 
 import gapless
 from gapless.cli.fill import fill
+from gapless.cli.inspect import inspect
 from gapless.cli.smooth import smooth
 
 
 @click.group(
-    commands=[fill, smooth],
+    commands=[fill, inspect, smooth],
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 100,
@@ -28,6 +29,7 @@ def cli() -> None:
 
     \b
     Examples:
+      gapless inspect logger.dat
       gapless fill sst.nc -o filled.nc --report report.html
       gapless smooth samples.csv --y height --x east north -o smooth.csv
     """
@@ -36,7 +38,7 @@ def cli() -> None:
 def main() -> NoReturn:
     """Exits with 0, 1 for bad input, 2 for bad usage, 70 for a fault or 130 if interrupted."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
-    gc.set_threshold(100_000)  # Collecting garbage took 30 % of a workbook's time.
+    gc.set_threshold(100_000)  # Imports and a workbook's cells make many objects, and no garbage.
     try:
         sys.exit(cli.main(prog_name="gapless", standalone_mode=False))
     except click.ClickException as error:

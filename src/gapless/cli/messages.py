@@ -14,6 +14,8 @@ import click
 
 import gapless
 
+_SUMMARIZED = gapless.ConvergenceWarning, gapless.EmptyColumnWarning, gapless.SuspectValueWarning
+
 
 @dataclass(frozen=True)
 class Voice:
@@ -27,7 +29,7 @@ class Voice:
         logger.disabled, before = self.quiet, logger.disabled
         try:
             with warnings.catch_warnings():
-                for category in gapless.ConvergenceWarning, gapless.EmptyColumnWarning:
+                for category in _SUMMARIZED:
                     warnings.simplefilter("ignore", category)
                 yield
         finally:
@@ -35,11 +37,12 @@ class Voice:
 
     def finish(self, lines: Sequence[str], facts: dict[str, Any], paths: Sequence[Path]) -> None:
         if self.as_json:
-            common = {"version": gapless.__version__, "outputs": list(map(str, paths))}
+            common: dict[str, Any] = {"version": gapless.__version__}
+            common |= {"outputs": list(map(str, paths))} if paths else {}
             click.echo(json.dumps(_finite(common | facts), indent=2))
         elif not self.quiet:
             shown = [*map(str, paths[:5]), *[f"{len(paths) - 5:,} more"] * (len(paths) > 5)]
-            for line in (*lines, f"Wrote {', '.join(shown)}."):
+            for line in (*lines, *[f"Wrote {', '.join(shown)}."] * bool(paths)):
                 click.echo(line)
 
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import gapless
+from gapless.files.document import Reading
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from gapless.files.tables.table import Reading
+    from gapless.data.matrix import Hints
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -33,6 +35,8 @@ class Command(click.Command):
         for word in args:
             if word.startswith("-"):
                 option = word if word in lists else None
+            elif option and spelt[-1] != option and "." in word and os.path.lexists(word):
+                option = None  # As in `--time date data.csv`.
             elif option and spelt[-1] != option:
                 spelt.append(option)
             spelt.append(word)
@@ -70,12 +74,51 @@ output = section(
     click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
 )
 
+data = section(
+    "The data",
+    click.option(
+        "--var", multiple=True, metavar="NAME...", help="Use only these columns or variables."
+    ),
+    click.option(
+        "--time",
+        multiple=True,
+        metavar="NAME...",
+        help="The records' times, or their parts from the year down.  [default: detected]",
+    ),
+    click.option("--no-time", is_flag=True, help="Take the records to be in no order."),
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="NAME...",
+        help="The columns that name the series of a long table.  [default: detected]",
+    ),
+    click.option(
+        "--stations", type=EXISTING, metavar="FILE", help="Each station's name, lon and lat."
+    ),
+    click.option("--dim", metavar="NAME", help="The records' dimension.  [default: the time's]"),
+    click.option(
+        "--mask", metavar="NAME", help="The variable that marks land.  [default: detected]"
+    ),
+    click.option("--no-mask", is_flag=True, help="Use no land mask."),
+    click.option(
+        "--reject",
+        multiple=True,
+        metavar="FLAG=A,B",
+        help="Refill the values whose quality flag has these values or meanings.",
+    ),
+)
+
 reading = section(
     "Reading (each is detected unless given)",
     click.option(
-        "--missing", multiple=True, metavar="CODE", help="A code for a gap, such as -9999."
+        "--missing",
+        multiple=True,
+        metavar="[NAME=]CODE",
+        help="A code for a gap, such as -9999, in all variables or in one.",
     ),
-    click.option("--trust-values", is_flag=True, help="Take values such as -9999 as measured."),
+    click.option(
+        "--trust-values", is_flag=True, help="Take every number as measured, even -9999 or a typo."
+    ),
     click.option(
         "--delimiter",
         type=click.Choice([",", ";", "tab", "|", "space"]),
@@ -102,14 +145,44 @@ def duration(text: str) -> np.timedelta64 | None:
     return np.timedelta64(round(float(match[1]) * SECONDS[match[2]] * 1e6), "us")
 
 
-def take_reading(flags: dict[str, Any], **columns: Sequence[str]) -> Reading:
-    """Remove the flags that say how to read a file."""
-    from gapless.files.tables.table import Reading
+def reading_of(flags: dict[str, Any]) -> Reading:
+    delimiter = {"tab": "\t", "space": " "}.get(flags["delimiter"], flags["delimiter"])
+    return Reading(delimiter, flags["decimal"], flags["header"], flags["sheet"])
 
-    delimiter = flags.pop("delimiter")
-    names = "decimal", "header", "missing", "trust_values", "sheet", "date_format"
-    rest: dict[str, Any] = {name: flags.pop(name) for name in names} | columns
-    return Reading({"tab": "\t", "space": " "}.get(delimiter, delimiter), **rest)
+
+def hints_of(flags: dict[str, Any]) -> Hints:
+    """From whichever of the flags about the data a command has."""
+    from gapless.data.matrix import Hints
+
+    for name in "time", "mask":
+        if flags.get(name) and flags[f"no_{name}"]:
+            raise click.UsageError(f"--{name} and --no-{name} exclude each other.")
+    reject: dict[str, list[str]] = {}
+    for name, _, values in (entry.rpartition("=") for entry in flags.get("reject", ())):
+        if not (name and values):
+            raise click.UsageError("--reject takes a flag's name and its bad values, as in qc=3,4.")
+        reject.setdefault(name, []).extend(values.split(","))
+    missing: dict[str | None, list[str]] = {}
+    for name, _, code in (entry.rpartition("=") for entry in flags["missing"]):
+        missing.setdefault(name or None, []).append(code)
+    stations = None
+    if flags.get("stations"):
+        from gapless.files.tables import document
+
+        stations = document.stations(flags["stations"])
+    time = list(flags.get("time", ()))
+    return Hints(
+        lonlat=stations,
+        time=False if flags.get("no_time") else time if time[1:] else next(iter(time), None),
+        dim=flags.get("dim"),
+        mask=False if flags.get("no_mask") else flags.get("mask"),
+        variables=list(flags.get("var") or flags.get("y") or ()) or None,
+        reject=reject or None,
+        by=list(flags["by"]) or None,
+        missing=missing,
+        trust_values=flags["trust_values"],
+        date_format=flags["date_format"],
+    )
 
 
 def about() -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,7 +9,8 @@ import click
 from gapless.cli.options import EXISTING, numbers, section
 
 if TYPE_CHECKING:
-    from gapless.files.tables.table import Reading
+    from gapless.data.matrix import Hints
+    from gapless.files.document import Reading
 
 MATRICES = {"xmis0": "Xmis0", "xcmp": "Xcmp", "c0": "C0"}
 NAMES = (
@@ -46,11 +46,10 @@ def take(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in own.items() if value is not None and value is not False}
 
 
-def loaded(given: dict[str, Any], reading: Reading) -> dict[str, Any]:
+def loaded(given: dict[str, Any], reading: Reading, hints: Hints) -> dict[str, Any]:
     """As `gapless.regem` takes them. A matrix comes from a table, or by name from a .mat file."""
     from gapless.errors import InputError
     from gapless.files import formats
-    from gapless.files.tables import document as tabular
 
     found = {name: value for name, value in given.items() if name not in MATRICES}
     if len(found.get("regpar", ())) == 1:
@@ -61,10 +60,14 @@ def loaded(given: dict[str, Any], reading: Reading) -> dict[str, Any]:
         if formats.of(path) == "MATLAB":
             from gapless.files.grids import matlab
 
-            if name not in (saved := next(matlab.load(path))[0]):
+            if name not in (saved := matlab.load(path)[0]):
                 raise InputError(f"{path} has no variable {name!r}.")
             found[name] = saved[name]
         else:
-            how = dataclasses.replace(reading, columns=(), labels=()) if name == "C0" else reading
-            found[name] = tabular.read(path, how).values
+            from gapless.data.pandas import meaning
+            from gapless.files.tables import document
+
+            own = hints._replace(lonlat=None, reject=None, mask=None, trust_values=True)
+            own = own._replace(variables=None, time=False, by=None) if name == "C0" else own
+            found[name] = meaning.read(document.read([path], reading).frame(), own).values
     return found

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         "--x",
         multiple=True,
         metavar="NAME...",
-        help="Coordinates.  [default: a grid's own, or the row]",
+        help="Coordinates.  [default: a grid's own, or the time]",
     ),
     click.option("--weights", metavar="NAME", help="Each sample's 1 / variance."),
     click.option(
@@ -83,13 +83,19 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
         voice.working(),
     ):
         from gapless.api import display
-        from gapless.files import smoothing
 
-        reading = options.take_reading(flags)
+        hints, reading = options.hints_of(flags), options.reading_of(flags)
         target = document.Target(output, drafts, options.about())
-        room = resources.Resources.of(flags)
         with display.bar("Smoothing", not voice.quiet, measured=False):
-            notes, bandwidths = smoothing.run(sources, reading, request, target, room)
+            if formats.of(sources[0]) in formats.TABLES:
+                from gapless.files.tables import smoothing as tables
+
+                notes, bandwidths = tables.run(sources, reading, hints, request, target)
+            else:
+                from gapless.files.grids import smoothing as grids
+
+                room = resources.Resources.of(flags)
+                notes, bandwidths = grids.run(sources, hints, request, target, room)
     chosen = "" if request.bandwidth else ", cross-validated"
     spelt = {what: {x: _spell(h) for x, h in own.items()} for what, own in bandwidths.items()}
     lines = [

@@ -1,46 +1,60 @@
-"""What the name of a column or a variable says about it."""
+"""What the name of a column or a variable says about it. Its values must bear that out."""
 
+import functools
 import re
 from typing import Any
 
-import numpy as np
-
-from gapless.numerics.arrays import Floats
-
+# Each must match the whole of a name's words (see `words`).
 _PATTERNS = {
-    "time": r"(.*[\W_])?(year|yr|day|doy|hour|minute|date|time|datetime|timestamp)",
-    "longitude": r"(x|nav_)?(lon|lng|long|longitude)s?(\s*[(\[].*|_(rho|deg|dd|[tuv]))?",
-    "latitude": r"(x|nav_)?(lat|latitude)s?(\s*[(\[].*|_(rho|deg|dd|[tuv]))?",
-    "level": r"(depth|level|lev|height|altitude|elevation)(\s*[(\[].*|_c?m)?",
+    "time": r"(.* )?(year|yr|day|doy|hour|minute|date|time|datetime|timestamp|datum|zeit|fecha)",
+    # An axis only where it keeps rising or falling: a core's age is one, but not a patient's.
+    "axis": r"(.* )?(times?|timestamp|date|years?|days?|hours?|minutes?|seconds?|secs?|weeks?|"
+    r"months?|visit|elapsed|epoch|mjd|jd|age|depth)( .*)?|t|t (m?s|min|h)",
+    "duration": r"(week|month|visit)s?|time .*|t",
+    "year": r"(.* )?(year|yr|yy|yyyy|jahr|ann[ée]e|a[ñn]o|anno|jaar|år)|y",
+    "month": r"(.* )?(month|monat|mois|mes|maand)|mon|mo|mm|mn|mnth|mth|m",
+    "day": r"(.* )?(day|tag|jour|d[ií]a|dag)|day of month|dy|dd|da|d",
+    "day of year": r"doy|yday|j ?day|jd|(julian |decimal )?day( of (the )?year)?|julian|ddd",
+    "hour": r"(.* )?(hour|stunde|heure|hora|uur|time|hhmm(ss)?)( .*)?|hr|hh|h|hr ?mn",
+    "minute": r"minutes?|min|mn|mm|mi",
+    "second": r"seconds?|sec|ss",
+    "longitude": r"(x|.* )?(lon|lng|longitude)s?( (rho|deg|dd|[tuv]))?|x?long( (deg|dd))?",
+    "latitude": r"(x|.* )?(lat|latitude)s?( (rho|deg|dd|[tuv]))?",
+    "level": r"(.* )?(depth|level|lev|height|altitude|elevation|elev)( c?m)?",
     "record": r"(sample|record|obs|observation|index|row|case|subject|member)s?",
-    "mask": r"(.*_)?(land|sea|ocean|land_?sea|lake|t)_?(binary_)?mask|mask(_rho)?|lsm",
-    "label": r"(|.*[\W_])(id|code|no|nr|number|index|row|station|site|sensor|sample|subject|"
-    r"stn|staid|wmo|well|plot|buoy|gauge|location|"
-    r"year|yr|month|day|doy|hour|minute|date|time|datetime|timestamp)\.?|unnamed: \d+|#|",
+    "mask": r"(.* )?(land|sea|ocean|land ?sea|lake|t) ?(binary )?mask|mask( rho)?|lsm",
+    # What a series is of.
+    "subject": r"(.* )?(id|station|site|sensor|subject|patient|stn|staid|wmo|wban|well|plot|buoy|"
+    r"gauge|location|device|serial|instrument|animal|cast|profile|core)"
+    r"( (no|nr|name|code|number))?",
+    "identifier": r"(.* )?(code|no|nr|number|index|row|sample|record|zip|postcode|zipcode|fips|"
+    r"month)|ms|msec|unnamed \d+|(?!hum|turb|sol|flu|liqu|lip|ac|.*oid)\w{3,}id|",
+    "remark": r"(.* )?(remarks?|comments?|notes?)|unnamed( \d+)?|",
+    "flag": r"(.* )?(flags?|flg|q[cfn]|qa ?qc|qa|qflag|status|validity|"
+    r"quality (code|level|flag|control))( .*)?",
 }
 
 
+@functools.lru_cache(2**12)
+def words(name: str) -> str:
+    """In lower case and without units: "patient id" for PatientID, "time" for Time (s)."""
+    bare = re.sub(r"(?<=\S)\s*[(\[].*", "", name)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", bare)
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()
+
+
 def means(kind: str, name: Any) -> bool:
-    return re.fullmatch(_PATTERNS[kind], str(name).strip(), re.IGNORECASE) is not None
+    return name is not None and re.fullmatch(_PATTERNS[kind], words(str(name))) is not None
 
 
-def is_label(name: Any, values: Floats, may_count: bool) -> bool:
-    """Whether a column of numbers counts or names the records, rather than measuring something."""
-    if not (may_count or means("label", name)):
-        return False
-    known = values[~np.isnan(values)]
-    whole = bool((known == known.round()).all())
-    complete = len(known) == len(values)
-    if not means("label", name):
-        return whole and complete and len(known) > 3 and bool((np.diff(known) == 1).all())
-    if means("time", name):
-        return (whole or complete) and is_clock(name, known)
-    # Rounded readings with gaps, of nitric oxide or a pollution index, are no labels.
-    return whole and (complete or not re.search(r"(?i)(\b|_)(no|index|number)$", str(name)))
+def month_number(name: Any) -> int | None:
+    """Of a month's name or its first letters, in English or in one of its neighbours' languages."""
+    word = words(str(name))
+    found = (k + 1 for k, pattern in enumerate(_MONTHS) if re.fullmatch(rf"({pattern})\w*", word))
+    return next(found, None)
 
 
-def is_clock(name: Any, values: Any) -> bool:
-    """A "year" says when a record was taken. So does a "run time" if it rises, but else it is a
-    measurement, as a reaction time is."""
-    compound = re.search(r"(?i)[\W_](time|day|hour|minute)$", str(name).strip())
-    return means("time", name) and not (compound and np.sum(np.diff(values) < 0) > len(values) / 10)
+_MONTHS = (
+    *("jan|jän|ene|gen", "feb|f[eé]v", "mar|mär|mrz|mrt", "apr|a[bv]r", "ma[yig]|mei", "jun|juin"),
+    *("jul|juil", "aug|ago|ao[uû]", "se[pt]", "o[ck]t|out", "nov", "d[eé][cz]|dic"),
+)

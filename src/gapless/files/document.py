@@ -1,9 +1,10 @@
 """What the commands need of an input file, whatever its format."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from gapless.files import formats
 
@@ -11,10 +12,19 @@ if TYPE_CHECKING:
     from gapless.api.fill_result import FillResult
     from gapless.data.matrix import Hints
     from gapless.files.grids.workspace import Workspace
-    from gapless.files.tables.table import Reading
 
 # The flags that are written beside filled values, by their numbers.
 STATUS = "observed", "filled", "missing"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user may say about a table's form. None leaves it to be detected."""
+
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    sheet: str | None = None
 
 
 class Target(NamedTuple):
@@ -60,25 +70,6 @@ def companions(output: Path, parts: Sequence[str]) -> list[Path]:
 
 def fill_parts(draws: int) -> list[str]:
     return ["stderr", "flags", *(f"draw{k + 1:0{len(str(draws))}}" for k in range(draws))]
-
-
-def read(
-    paths: Sequence[Path],
-    reading: "Reading",
-    given: "Hints",
-    holds: Callable[[int], bool] = lambda cells: True,
-) -> Document:
-    if (kind := formats.of(paths[0])) in formats.TABLES:
-        from gapless.files.tables.document import Tabular
-
-        return Tabular(paths, reading, given.time)
-    if kind == "MATLAB":
-        from gapless.files.grids.matlab import MatFile
-
-        return MatFile(paths, reading, given)
-    from gapless.files.grids.document import Gridded
-
-    return Gridded(paths, reading, holds)
 
 
 def named(paths: Sequence[Path]) -> str:

@@ -56,14 +56,19 @@ def is_store(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
 
 
-def check(sources: Sequence[Path], output: Path, also: Sequence[Format] = ()) -> None:
-    """The inputs must be alike, and the output of their family or of `also`."""
+def of_all(sources: Sequence[Path]) -> Format:
     kind = of(sources[0])
     if other := [path for path in sources if of(path) != kind]:
         raise InputError(f"{other[0]} and {sources[0]} must be of one format.")
+    return kind
+
+
+def check(sources: Sequence[Path], output: Path, also: Sequence[Format] = ()) -> None:
+    """The inputs must be alike, and the output of their family or of `also`."""
+    kind = of_all(sources)
     family, suffixes = next(item for item in _WRITTEN.items() if kind in item[0])
     also = also if kind in TABLES else ()
-    unwritable = of(output) == "Excel" and output.suffix.lower() != ".xlsx"
+    unwritable = of(output) == "Excel" and output.suffix.lower() not in (".xlsx", ".xlsm")
     if unwritable or of(output) not in (*family, *also):
         raise InputError(f"{output}: the output for {sources[0].name} must end in {suffixes}.")
 

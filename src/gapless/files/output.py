@@ -35,6 +35,13 @@ def replacing(
             _flush(draft)
         for draft, target in zip(drafts, targets, strict=True):
             _swap(draft, target)
+    except OSError as error:
+        if error.filename is not None and not any(
+            map(Path(error.filename2 or error.filename).is_relative_to, folders)
+        ):
+            raise  # It is about an input.
+        cause = (error.strerror or str(error)).rstrip(".")
+        raise OSError(f"{paths[0]} was not written: {cause}.") from None
     finally:
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)

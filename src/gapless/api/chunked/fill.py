@@ -14,9 +14,14 @@ from gapless.api.chunked.result import LazyFillResult
 from gapless.api.fill import Options
 from gapless.data import checks
 from gapless.data.matrix import Hints
-from gapless.data.xarray import cubes
+from gapless.data.xarray import cubes, samples
 from gapless.data.xarray.cubes import Block, CubeForm
 from gapless.methods.fill.space import WHOLE
+
+
+def suits(data: Any) -> bool:
+    """Ragged and padded series have no blocks, and are filled in memory."""
+    return samples.find(cubes.as_dataset(data) if isinstance(data, xr.DataArray) else data) is None
 
 
 def run(
@@ -27,6 +32,7 @@ def run(
     mask_name, mask = cubes.find_mask(form) or (None, None)
     time, notes = cubes.find_time(form)
     clock = Clock.of(time, form.dataset.sizes.get(form.dim, 1), options.max_gap)
+    notes += form.notes
     notes += [f"Mask: {mask_name!r}. Its land stays empty."] * (mask_name is not None)
     tiled = [block for block in form.blocks if options.method == "auto" and _is_large_grid(block)]
     found: dict[Hashable, list[Layer]] = {}

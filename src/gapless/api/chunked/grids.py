@@ -112,7 +112,7 @@ def run(grid: Grid, clock: Clock, bounds: Any, seed: int) -> Layer:
     stretches = [windows.stretch(span, spans[-1].stop, clock) for span in spans]
     X, points, tiles, time = _sample(grid, stretches)
     how, estimate, hidden = recipe.learn(X, points, time, tiles, seed)
-    sample = matrix.from_array(X.reshape(-1, 1), matrix.Hints())
+    sample = matrix.from_array(X.reshape(-1, 1), matrix.Hints(trust_values=True))
     ends = np.clip(
         np.ravel(fill_input.bounds_of(sample, bounds)), *storage.valid_range(grid.variable)
     )

@@ -13,6 +13,7 @@ from gapless.api.chunked import blocks, layer, windows
 from gapless.api.chunked.layer import Layer
 from gapless.api.fill import Options
 from gapless.api.fill_result import Filled, FillResult
+from gapless.data.codes import Screen
 from gapless.data.matrix import Hints
 from gapless.data.xarray import cubes
 from gapless.data.xarray.cubes import CubeForm
@@ -24,7 +25,9 @@ def run(
 ) -> dict[Hashable, Layer]:
     names, dim = [block.name for block in form.blocks], form.dim
     data = form.dataset[names].assign({"_mask": mask} if mask is not None else {})
-    form = dataclasses.replace(form, dataset=data, array=None, hints=Hints())
+    form = dataclasses.replace(
+        form, dataset=data, array=None, hints=Hints(trust_values=True), screen=Screen()
+    )
     n = data.sizes.get(dim, 1)
     p = form.blocks[-1].columns.stop
     cells = blocks.setting("sample")
@@ -35,7 +38,7 @@ def run(
     known = None if mask is None else (None, sample.variables["_mask"])
     matrix = cubes.as_matrix(
         dataclasses.replace(
-            form, dataset=sample, hints=Hints(time=False if time is None else time)
+            form, dataset=sample, hints=form.hints._replace(time=False if time is None else time)
         ),
         known,
     )

@@ -159,6 +159,7 @@ class LazyFillResult:
             dim=dim,
             mask=False,
             variables=[name],
+            trust_values=True,
         )
         form = cubes.form_of(part, hints)
         matrix = cubes.as_matrix(form, (None, values.isnull()))

@@ -20,7 +20,7 @@ from scipy import ndimage
 
 from gapless.api.chunked import blocks, layer
 from gapless.api.chunked.blocks import Span
-from gapless.api.smoothing import arrays as smooth_arrays
+from gapless.api.smoothing import arrays
 from gapless.api.smoothing.arrays import SmoothResult
 from gapless.api.smoothing.plan import Plan
 from gapless.data import checks, coordinates
@@ -197,7 +197,7 @@ def _block(
                 tuple(p.spread(axis)[which].ravel() for axis in p.axes.values())
                 for p, which in ((coarse, ...), (plan, deep))
             )
-            wide = smooth_arrays.run(means[here].ravel(), x, coarse.options._replace(at=at))
+            wide = arrays.run(means[here].ravel(), x, coarse.options._replace(at=at))
             fine = np.nan_to_num(found[here][deep])
             far = wide.stderr if errors else wide.values
             found[here][deep] = fine + share[deep] * (far - fine)

@@ -30,6 +30,8 @@ class SmoothResult:
     bandwidth: Any
     """The kernel's standard deviation along each axis; for xarray data, in a dict by name."""
     _errors: Callable[[], Any] = field(repr=False)
+    notes: Sequence[str] = ()
+    """What was decided about labelled data, in words."""
 
     @functools.cached_property
     def stderr(self) -> Any:

@@ -5,13 +5,16 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from gapless.api.smoothing import by_name
+from gapless.api.smoothing import by_name, frames
 from gapless.api.smoothing.arrays import Options, SmoothResult
 from gapless.api.smoothing.plan import Plan
 from gapless.data import checks, coordinates
-from gapless.data.xarray import cf, cubes, masks, storage
+from gapless.data.matrix import Hints
+from gapless.data.pandas.series import end_to_end, numbered
+from gapless.data.xarray import cf, cubes, masks, samples, storage
 from gapless.errors import InputError
 from gapless.wording import listed
 
@@ -21,6 +24,7 @@ def run(
     x: Any,
     dim: Any,
     options: Options,
+    hints: Hints,
     stored: xr.Dataset | None = None,
 ) -> SmoothResult:
     """`stored` holds lazy variables in a file, decoded, from which blocks read directly."""
@@ -40,7 +44,7 @@ def run(
     data = [
         name
         for name in cf.data_variables(
-            dataset, list(dataset) if isinstance(y, xr.DataArray) else None
+            dataset, list(dataset) if isinstance(y, xr.DataArray) else hints.variables
         )
         if needed <= set(dataset[name].dims) and name not in (*(names or ()), *weights)
     ]
@@ -48,9 +52,11 @@ def run(
         raise InputError(f"No variable of measurements lies along {listed(list(needed))}.")
     if weights:
         options = options._replace(weights=dataset[weights[0]])
-    dataset = dataset.assign(
-        {name: storage.decoded(name, dataset.variables[name]) for name in data}
-    )
+    dataset, notes, _ = cubes.decoded(dataset, data, hints, may_read=False)
+    series = None if dims else samples.find(dataset)
+    own = [name for name in data if series and series.holds(name, dataset.variables[name])]
+    if series and own and names in (None, [series.axis]):
+        return _series_apart(y, dataset, own, series, options, notes)
     plans = {name: _plan(dataset, name, names, dims, options) for name in data}
     results = {
         name: _run(plan, dataset.variables[name], stored, name) for name, plan in plans.items()
@@ -61,7 +67,42 @@ def run(
     }
     labelled = functools.partial(_labelled, y, dataset, plans, results)
     bandwidth = widths[data[0]] if isinstance(y, xr.DataArray) else widths
-    return SmoothResult(labelled(False), bandwidth, functools.partial(labelled, True))
+    return SmoothResult(labelled(False), bandwidth, functools.partial(labelled, True), notes)
+
+
+def _series_apart(
+    y: Any,
+    dataset: xr.Dataset,
+    names: list[Hashable],
+    series: samples.Samples,
+    options: Options,
+    notes: list[str],
+) -> SmoothResult:
+    """Ragged or padded series. The bandwidth that comes back is the median of theirs."""
+    if options.at is not None or options.grid is not None:
+        raise InputError("Ragged or padded series are smoothed at their own samples.")
+    options = by_name.by_position(options, [series.axis])
+    if options.weights is not None:
+        options = options._replace(weights=series.flat(options.weights.variable)[series.cells])
+    how = end_to_end(pd.Index(series.cells), *numbered([pd.Index(series.series)]))
+    array = (y.name,) if isinstance(y, xr.DataArray) else None
+    blocks = [cubes.Block(name, {}, slice(k, k + 1), []) for k, name in enumerate(names)]
+    form = samples.SampleForm(cubes.CubeForm(dataset, blocks, None, array, Hints()), series, how)
+    values = form.wide([series.flat(dataset.variables[name]) for name in names], np.nan)
+    results = [
+        frames.apart(column, [series.along], how.rows_of_each(), options)
+        for column in values.astype(float).T
+    ]
+    widths = {
+        name: {series.axis: np.median([h[0] for h in result.bandwidth.values()])}
+        for name, result in zip(names, results, strict=True)
+    }
+    return SmoothResult(
+        form.values(np.column_stack([result.values for result in results])),
+        widths[names[0]] if array else widths,
+        lambda: form.errors(np.column_stack([result.stderr for result in results])),
+        [series.note(), *notes],
+    )
 
 
 def _run(plan: Plan, variable: xr.Variable, stored: Any, name: Hashable) -> SmoothResult:
@@ -112,13 +153,21 @@ def _plan(dataset: xr.Dataset, name: Hashable, names: Any, dims: Any, options: O
         weights = checks.floats("weights", options.weights)
         options = options._replace(weights=xr.Variable([d for d in sizes if d in along], weights))
     across = {dim: size for dim, size in sizes.items() if dim not in along}
-    return Plan(axes, along, across, options, _onto(dataset, names, options))
+    onto = _onto(dataset, names, options)
+    if onto is not None:  # The points must count their time as the samples do.
+        points = tuple(_axis(dataset, n, onto[n].data).values for n in names)
+        options = (
+            options._replace(grid=points) if options.at is None else options._replace(at=points)
+        )
+    return Plan(axes, along, across, options, onto)
 
 
-def _axis(dataset: xr.Dataset, name: Hashable) -> xr.Variable:
+def _axis(dataset: xr.Dataset, name: Hashable, points: Any = None) -> xr.Variable:
+    """A coordinate as `smooth` takes it, or other points along it."""
     variable = dataset[name].variable.to_base_variable()
-    timed = variable.ndim == 1 and cf.is_time(name, variable)
-    return xr.Variable(variable.dims, cf.steps(variable)) if timed else variable
+    if variable.ndim == 1 and cf.is_time(name, variable):
+        return xr.Variable(variable.dims, cf.steps(variable, points))
+    return variable if points is None else xr.Variable("point", points)
 
 
 def _onto(dataset: xr.Dataset, names: list[Any], options: Options) -> Any:
@@ -130,7 +179,11 @@ def _onto(dataset: xr.Dataset, names: list[Any], options: Options) -> Any:
     else:
         return None
     return {
-        name: xr.Variable(dim, np.asarray(axis), _kept(dataset[name].attrs))
+        name: xr.Variable(
+            dim,
+            axis if isinstance(axis, pd.Index) else np.asarray(axis),
+            _kept(dataset[name].attrs),
+        )
         for name, dim, axis in zip(names, dims, axes, strict=False)
     }
 

@@ -1,70 +1,123 @@
 """`smooth` on a Series or a DataFrame."""
 
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gapless.api.smoothing import arrays as smooth_arrays
-from gapless.api.smoothing import by_name
+from gapless.api.smoothing import arrays, by_name
 from gapless.api.smoothing.arrays import Options, SmoothResult
 from gapless.data import coordinates
 from gapless.data.matrix import Hints
-from gapless.data.pandas import columns, frames
+from gapless.data.pandas import frames
+from gapless.data.pandas import time as times
+from gapless.data.pandas.columns import Columns
 from gapless.data.pandas.frames import FrameForm
 from gapless.errors import InputError
 from gapless.numerics.arrays import Floats
 
 
-def run(y: Any, x: Any, options: Options) -> SmoothResult:
-    names = by_name.as_names(x)
-    weights = by_name.as_names(options.weights) or []
-    form = frames.form_of(y, Hints(), [*(names or ()), *weights])
-    if weights:
-        options = options._replace(weights=_label(form, weights[0]))
+class Job(NamedTuple):
+    """A table, and the coordinates along which it is to be smoothed."""
+
+    form: FrameForm
+    names: list[Any]  # of the coordinates
+    x: Any  # for each of the table's rows
+    weights: Any
+    along_time: bool  # and so series by series
+
+
+def job(y: Any, x: Any, weights: Any, hints: Hints, pool: bool = False) -> Job:
+    """`pool` takes all rows together, even along the time of a long table."""
+    names, weighing = by_name.as_names(x), by_name.as_names(weights) or []
+    axes = []
     if names:
-        x = tuple(_label(form, name) for name in names)
-    elif x is None:
-        form, names, x = _own_axes(form)
-    else:
+        columns = Columns(frames.as_frame(y))
+        axes = [times.coordinate(columns.named(name), hints.date_format) for name in names]
+    is_time = len(axes) == 1 and not pool and times.is_one(axes[0], (names or [])[0])
+    if x is not None:
+        hints = hints._replace(time=names if is_time else False)
+    form = frames.form_of(y, hints, [*(names or ()), *weighing])
+    table = form.table
+    if weighing and (weights := table.columns.named(weighing[0]).numbers) is None:
+        raise InputError(f"Column {weighing[0]!r} holds text, not numbers.")
+    if names:
+        return Job(form, names, tuple(axes), weights, is_time)
+    if x is not None:
         given = coordinates.columns("x", x)
-        names = [getattr(axis, "name", None) for axis in given]
-    options = by_name.by_position(options, names)
-    values = form.wide(columns.floats(form.frame.iloc[:, form.measured]), np.nan)
-    if form.pivot and any(part is not None for part in (options.at, options.grid, options.weights)):
-        raise InputError("A long table is smoothed at its own rows, and without weights.")
-    result = smooth_arrays.run(values, x, options)
-    index = _index(options, names)
+        return Job(form, [getattr(axis, "name", None) for axis in given], x, weights, False)
+    if table.time:
+        return Job(form, table.time.names[:1], (table.time.values,), weights, True)
+    index = form.frame.index
+    levels = tuple(index.get_level_values(k) for k in range(index.nlevels))
+    if all(level.dtype.kind in "iuf" for level in levels):
+        return Job(form, list(index.names), levels, weights, False)
+    return Job(form, [None], (np.arange(len(index)),), weights, False)
+
+
+def estimates(job: Job, options: Options) -> SmoothResult:
+    """As arrays, with a row for each of the table's, or for each point that the options name."""
+    form, how = job.form, job.form.table.arrangement
+    values = form.table.values
+    options = by_name.by_position(options._replace(weights=job.weights), job.names)
+    is_moved = options.at is not None or options.grid is not None
+    if how.is_plain and how.names is None:
+        return arrays.run(form.by_row(form.wide(values, np.nan), np.nan), job.x, options)
+    if is_moved:
+        raise InputError(
+            "A table of several series, or of years by months, is smoothed at its own rows."
+        )
+    if job.along_time and not how.is_plain and job.weights is None:
+        # Series with common times share a bandwidth, as the columns of a wide table do.
+        result = arrays.run(form.wide(values, np.nan), how.times, options)
+        by_row = functools.partial(form.by_row, aside=np.nan)
+        return SmoothResult(by_row(result.values), result.bandwidth, lambda: by_row(result.stderr))
+    groups = {name: form.table.rows[rows] for name, rows in how.rows_of_each().items()}
+    return apart(values, coordinates.columns("x", job.x), groups, options)
+
+
+def apart(values: Floats, x: Any, groups: Mapping[str, Any], options: Options) -> SmoothResult:
+    """Each group of rows on its own. The bandwidth is a dict by their names."""
+    results = {
+        name: arrays.run(
+            values[rows],
+            tuple(pd.Index(axis)[rows] for axis in x),
+            options._replace(
+                weights=None if options.weights is None else np.asarray(options.weights)[rows]
+            ),
+        )
+        for name, rows in groups.items()
+        if not np.isnan(values[rows]).all()
+    }
+
+    def joined(part: Callable[[SmoothResult], Floats]) -> Floats:
+        whole = np.full(values.shape, np.nan)
+        for name, result in results.items():
+            whole[groups[name]] = part(result)
+        return whole
+
+    bandwidths = {name: result.bandwidth for name, result in results.items()}
+    return SmoothResult(joined(lambda r: r.values), bandwidths, lambda: joined(lambda r: r.stderr))
+
+
+def run(y: Any, x: Any, options: Options, hints: Hints) -> SmoothResult:
+    found = job(y, x, options.weights, hints)
+    form, result = found.form, estimates(found, options)
+    notes = form.table.screen.report()
+    index = _index(by_name.by_position(options, found.names), found.names)
 
     def labelled(array: Floats) -> Any:
         if index is None:
-            return form.errors(array)
-        out = pd.DataFrame(array.reshape(len(index), -1), index, form.frame.columns[form.measured])
+            return form.with_rows(array)
+        names = form.frame.columns[form.table.measured]
+        out = pd.DataFrame(array.reshape(len(index), -1), index, names)
         return out.iloc[:, 0].rename(form.series[0]) if form.series else out
 
-    return SmoothResult(labelled(result.values), result.bandwidth, lambda: labelled(result.stderr))
-
-
-def _label(form: FrameForm, name: Any) -> Any:
-    frame = form.frame
-    if name in frame.index.names:
-        values = frame.index.get_level_values(name)
-    else:
-        values = pd.Index(frame.iloc[:, columns.position(frame, name)])
-    dates = columns.as_dates(values)
-    return pd.Series(values if dates is None else dates)
-
-
-def _own_axes(form: FrameForm) -> tuple[FrameForm, list[Any], Any]:
-    """The time, for each station of a long table; or else the index, or the rows' numbers."""
-    index = form.frame.index
-    if found := columns.find_time(columns.labels(form.frame, form.measured), None):
-        form = form if found[1].is_unique else frames.pivoted(form, *found)
-        return form, found[0][:1], form.pivot.times if form.pivot else found[1]
-    levels = tuple(index.get_level_values(k) for k in range(index.nlevels))
-    if all(level.dtype.kind in "iuf" for level in levels):
-        return form, list(index.names), levels
-    return form, [None], np.arange(len(index))
+    return SmoothResult(
+        labelled(result.values), result.bandwidth, lambda: labelled(result.stderr), notes
+    )
 
 
 def _index(options: Options, names: list[Any]) -> pd.Index | None:

@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 from numpy.typing import NDArray
 
-from gapless.api.smoothing import arrays as smooth_arrays
+from gapless.api.smoothing import arrays
 from gapless.api.smoothing.arrays import Options, SmoothResult
 from gapless.errors import EmptyColumnWarning
 from gapless.numerics.arrays import Ints
@@ -46,10 +46,10 @@ class Plan:
             weights = self.spread(weights) if own else self.spread(weights).ravel()
         if own:
             axes = [axis.values for axis in self.axes.values()]
-            return smooth_arrays.run(y, None, options._replace(grid=axes, weights=weights))
+            return arrays.run(y, None, options._replace(grid=axes, weights=weights))
         x = tuple(self.spread(axis).ravel() for axis in self.axes.values())
         with warnings.catch_warnings(action="ignore", category=EmptyColumnWarning):
-            return smooth_arrays.run(y.reshape(len(x[0]), -1), x, options._replace(weights=weights))
+            return arrays.run(y.reshape(len(x[0]), -1), x, options._replace(weights=weights))
 
     def part(self, index: Mapping[Hashable, Ints]) -> "Plan":
         """For these cells along some of the dimensions. Numbers are taken modulo."""

@@ -1,26 +1,129 @@
-"""Which columns of a DataFrame are measurements, and which of the others gives the time."""
+"""A frame's columns and the levels of its index, each as numbers where it holds them."""
 
-import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import functools
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from gapless.data import names
+from gapless.data import numbers
+from gapless.data.codes import Screen
 from gapless.errors import InputError
-from gapless.numerics.arrays import Floats
+from gapless.numerics.arrays import Bools, Floats
 from gapless.wording import listed
 
 _NUMBERS = "floating", "integer", "mixed-integer-float", "decimal", "empty"
-_CALENDAR = "year", "month", "day", "hour", "minute"
 
 
-class Label(NamedTuple):
-    """A level of the index, or a column that is not measured."""
+@dataclass(frozen=True, eq=False)
+class Label:
+    """A column or a level of the index, seen as something that could say what a row is."""
 
     name: Any
-    values: pd.Index
+    place: int  # the column's number. Levels count up to −1.
+    source: pd.DataFrame
+    numbers: Floats | None
+
+    @functools.cached_property
+    def values(self) -> pd.Index:
+        if self.place < 0:
+            return self.source.index.get_level_values(self.place)
+        return pd.Index(self.source.iloc[:, self.place])
+
+    @functools.cached_property
+    def known(self) -> Floats:
+        """Its numbers, without the gaps."""
+        return np.empty(0) if self.numbers is None else self.numbers[np.isfinite(self.numbers)]
+
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        return bool(len(self.known) and (self.known == self.known.round()).all())
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.known) == len(self.source)
+
+    @functools.cached_property
+    def text(self) -> pa.Array:
+        """Whole numbers come without a fraction, even from a column of floats."""
+        if self.is_whole and self.values.dtype.kind in "iuf" and abs(self.known).max() < 2**53:
+            return pa.array(self.numbers, from_pandas=True).cast(pa.int64()).cast(pa.string())
+        return pc.utf8_trim_whitespace(as_text(self.values))
+
+
+class Columns:
+    """`values` has a column for each of the frame's, which is all NaN for one of text or dates."""
+
+    def __init__(self, frame: pd.DataFrame, screen: Screen | None = None) -> None:
+        self.frame, self.names = frame, list(frame.columns)
+        kinds = list(frame.dtypes)
+        self.is_numeric = np.array([_is_numeric(kind) for kind in kinds], bool)
+        self.looks_coded = np.zeros(len(kinds), bool)
+        self.as_typed: dict[int, Bools] = {}
+        """For each column of text that holds numbers, its other cells that are no gaps."""
+        if self.is_numeric.all():
+            self.values = floats(frame)
+        else:
+            self.values = np.full(frame.shape, np.nan, order="F")
+            self.values[:, self.is_numeric] = floats(frame.iloc[:, self.is_numeric])
+        for j in np.flatnonzero(~self.is_numeric).tolist():
+            missing = screen.words(self.names[j]) if screen else []
+            if found := _read(frame.iloc[:, j], missing):
+                self.values[:, j], self.as_typed[j], self.looks_coded[j] = found
+                self.is_numeric[j] = True
+
+    @functools.cached_property
+    def labels(self) -> list[Label]:
+        """The levels, and then the columns."""
+        frame, found = self.frame, []
+        for k, name in enumerate(frame.index.names):
+            level = frame.index.get_level_values(k)
+            own = floats(level) if _is_numeric(level.dtype) else (_read(level, []) or [None])[0]
+            found.append(Label(name, k - frame.index.nlevels, frame, own))
+        return found + [
+            Label(name, j, frame, self.values[:, j] if self.is_numeric[j] else None)
+            for j, name in enumerate(self.names)
+        ]
+
+    def at(self, j: int) -> Label:
+        return self.labels[self.frame.index.nlevels + j]
+
+    def named(self, name: Any) -> Label:
+        levels = [label for label in self.labels if label.place < 0 and label.name == name]
+        return levels[0] if levels else self.at(position(self.frame, name))
+
+
+def _is_numeric(kind: Any) -> bool:
+    return kind.kind in "iuf" or str(kind).startswith("decimal")
+
+
+def _read(column: pd.Series | pd.Index, missing: list[str]) -> numbers.Numbers | None:
+    """Numbers that come as objects or as text, as `read_csv` leaves them beside a mark like MM."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind in _NUMBERS:
+        return numbers.Numbers(floats(column), np.zeros(len(column), bool), False)
+    if kind not in ("string", "mixed", "mixed-integer"):
+        return None
+    text = as_text(column)
+    sample = text.take(np.linspace(0, len(text) - 1, min(len(text), 200)).astype(np.int64))
+    if len(text) > 200 and (found := numbers.read(sample, missing)) is None:
+        return None  # Spares a long column of dates or names the full reading.
+    found = numbers.read(text, missing)
+    # Nothing but marks is a column of flags, unless every cell is empty.
+    has_numbers = found and (~np.isnan(found.values)).any()
+    return found if has_numbers or (found and not pc.max(pc.utf8_length(text)).as_py()) else None
+
+
+def as_text(column: pd.Series | pd.Index) -> pa.Array:
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = pd.Series(column.astype(object)).astype("string")
+    cells = pa.array(column, from_pandas=True)
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def position(frame: pd.DataFrame, name: Any) -> int:
@@ -33,113 +136,8 @@ def position(frame: pd.DataFrame, name: Any) -> int:
     return found[0]
 
 
-def measured(frame: pd.DataFrame, chosen: Sequence[Any] | None, others: Sequence[Any]) -> list[int]:
-    """The places of the `chosen` columns, or else of all measurements but the `others`."""
-    kinds = list(frame.dtypes)
-
-    def numeric(j: int) -> bool:
-        if kinds[j] == np.dtype(object):
-            return pd.api.types.infer_dtype(frame.iloc[:, j].dropna()) in _NUMBERS
-        return kinds[j].kind in "iuf" or str(kinds[j]).startswith("decimal")
-
-    def label(j: int, name: Any) -> bool:
-        counts = j == 0 and kinds[j].kind in "iu"
-        return (counts or names.means("label", name)) and names.is_label(
-            name, floats(frame.iloc[:, j]), counts
-        )
-
-    if chosen is not None:
-        places = (
-            {name: j for j, name in enumerate(frame.columns)} if frame.columns.is_unique else {}
-        )
-        found = sorted({places[n] if n in places else position(frame, n) for n in chosen})
-        if text := [frame.columns[j] for j in found if not numeric(j)]:
-            raise InputError(f"Column {text[0]!r} holds text, not numbers.")
-    else:
-        found = [
-            j
-            for j, name in enumerate(frame.columns)
-            if numeric(j) and name not in others and not label(j, name)
-        ]
-    if not found:
-        raise InputError(
-            "There is no column of measurements, only text and labels. "
-            "To take a label for a measurement, name it in variables."
-        )
-    return found
-
-
-def floats(data: pd.DataFrame | pd.Series) -> Floats:
+def floats(data: pd.DataFrame | pd.Series | pd.Index) -> Floats:
     """In a new array."""
     if np.dtype(object) in (list(data.dtypes) if data.ndim == 2 else [data.dtype]):
         data = data.astype("Float64")
-    return np.array(data.to_numpy(np.float64, na_value=np.nan), order="C")
-
-
-def labels(frame: pd.DataFrame, measured: Sequence[int]) -> list[Label]:
-    index = frame.index
-    levels = [Label(name, index.get_level_values(k)) for k, name in enumerate(index.names)]
-    others = np.setdiff1d(np.arange(frame.shape[1]), measured)
-    return levels + [Label(frame.columns[j], pd.Index(frame.iloc[:, j])) for j in others]
-
-
-def find_time(labels: list[Label], time: Any) -> tuple[list[Any], pd.Index] | None:
-    """The names of the labels that give each row's time, and those times."""
-    if time is False:
-        return None
-    if np.ndim(time) > 0:
-        if np.shape(time) != (rows := len(labels[0].values),):
-            raise InputError(f"time must have shape ({rows},), not {np.shape(time)}.")
-        return [], pd.Index(time)
-    if time is not None:
-        return [time], _named_time(labels, time)
-    for name, values in labels:
-        if (dates := as_dates(values)) is not None and not dates.hasnans:
-            return _with_clock(name, dates, labels)
-    numbers = {
-        str(name).lower(): Label(name, values)
-        for name, values in labels
-        if values.dtype.kind in "iuf" and not values.hasnans
-    }
-    if "year" in numbers and "month" in numbers:
-        parts = {part: numbers[part] for part in _CALENDAR if part in numbers}
-        table = pd.DataFrame({"day": 1} | {part: label.values for part, label in parts.items()})
-        if not (dates := pd.Index(pd.to_datetime(table, errors="coerce"))).hasnans:
-            return [label.name for label in parts.values()], dates
-    found = [label for label in numbers.values() if names.is_clock(*label)]
-    best = max(found, key=lambda label: label.values.nunique(), default=None)
-    return best and ([best.name], best.values)
-
-
-def _named_time(labels: list[Label], name: Any) -> pd.Index:
-    if (values := next((label.values for label in labels if label.name == name), None)) is None:
-        named = [label.name for label in labels if label.name is not None]
-        raise InputError(f"There is no column {name!r} of times. The labels are {listed(named)}.")
-    if (dates := as_dates(values)) is None and values.dtype.kind not in "iuf":
-        raise InputError(f"Column {name!r} must hold dates or numbers to serve as the time.")
-    return values if dates is None else dates
-
-
-def _with_clock(name: Any, dates: pd.Index, labels: list[Label]) -> tuple[list[Any], pd.Index]:
-    """The time of day may stand in a column of its own, as text or as the hour."""
-    if dates.dtype.kind == "M" and not dates.is_unique and (dates == dates.normalize()).all():
-        for other, values in labels:
-            if str(other).lower() == "hour" and values.dtype.kind in "iuf" and not values.hasnans:
-                return [name, other], dates + pd.to_timedelta(values, "h")
-            if re.fullmatch(r"\d\d?:\d\d(:\d\d(\.\d+)?)?", str(values[0])):
-                text = values.astype(str).str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
-                if not (clock := pd.to_timedelta(text, errors="coerce")).hasnans:
-                    return [name, other], dates + clock
-    return [name], dates
-
-
-def as_dates(values: pd.Index) -> pd.Index | None:
-    """Dates or durations, if that is what they are. Of text, only ISO dates are beyond doubt."""
-    if isinstance(values, pd.PeriodIndex):
-        return values.to_timestamp()
-    if isinstance(values, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return values
-    if values.dtype.kind in "iufb" or not re.match(r"\d{4}-\d\d-\d\d", str(values[0])):
-        return None
-    dates = pd.to_datetime(values.astype(object), errors="coerce", format="ISO8601", utc=True)
-    return dates.tz_localize(None)
+    return np.array(data.to_numpy(np.float64, na_value=np.nan))

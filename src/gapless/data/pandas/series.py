@@ -1,100 +1,217 @@
-"""Long tables, which have a row for each time and station, as wide ones."""
+"""Which rows are one series, and so where each cell of a table lies in the matrix."""
 
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gapless.data import names, steps
 from gapless.data.pandas.columns import Label
+from gapless.data.pandas.dates import composed, duration
+from gapless.data.pandas.time import as_numbers
 from gapless.numerics.arrays import Floats, Ints
 
-# A table is long only if it has a row for at least this share of its times and stations.
-_LEAST_DENSITY = 0.05
 _MOST_KEYS, _MOST_CANDIDATES = 3, 8
 # This share of the rows may repeat a time, as happens when the clocks go back.
 _MOST_REPEATS = 0.02
+# Series lie side by side if they have a row at this share of their common times; or at the
+# smaller share, if those times are even.
+_DENSE, _SPARSE = 0.6, 0.05
+# Series that lie end to end are at most so many usual steps apart.
+_BREAK = 48
 
 
 @dataclass(frozen=True, eq=False)
-class Pivot:
-    """Row i lies in record `records[i]` and belongs to station `stations[i]`."""
+class Arrangement:
+    """Row i is record `records[i]` of series `series[i]`. The latter are named by `keys`.
 
-    keys: list[Any]  # the labels that name a station
-    names: pd.MultiIndex  # of the stations
-    times: pd.Index
-    records: Ints
-    stations: Ints
+    Series with common times lie side by side: each measurement has a column for each series. Series
+    with times of their own lie end to end, with a break between them, and share their columns.
+    A table of years by months is one column, with a record for each cell.
+    """
+
+    times: pd.Index | None  # of the records
+    records: Ints  # (rows,), or (rows, 12) for years by months
+    series: Ints
+    keys: list[Any] = field(default_factory=list)
+    names: pd.MultiIndex | None = None
+    side_by_side: bool = False
+
+    @property
+    def width(self) -> int:
+        """How many columns each measurement has."""
+        return len(self.names) if self.side_by_side and self.names is not None else 1
+
+    @property
+    def length(self) -> int:
+        return len(self.records) if self.times is None else len(self.times)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the matrix is the table itself."""
+        return not self.side_by_side and self.records.ndim == 1
 
     def widen(self, block: NDArray[Any], empty: Any) -> NDArray[Any]:
-        """From (rows, m) to (records, m · stations)."""
-        wide = np.full((len(self.times), block.shape[1], len(self.names)), empty, block.dtype)
-        wide[self.records, :, self.stations] = block
+        """From (rows, m) to (records, m · width)."""
+        if not self.side_by_side:
+            return block if self.is_plain else block.reshape(-1, 1)
+        wide = np.full((self.length, block.shape[1], self.width), empty, block.dtype)
+        wide[self.records, :, self.series] = block
         return wide.reshape(len(wide), -1)
 
     def lengthen(self, wide: NDArray[Any]) -> NDArray[Any]:
-        return wide.reshape(len(wide), -1, len(self.names))[self.records, :, self.stations]
+        if not self.side_by_side:
+            return wide if self.is_plain else wide.reshape(self.records.shape)
+        return wide.reshape(len(wide), -1, self.width)[self.records, :, self.series]
 
-    def for_each_station(self, column: Floats) -> Floats | None:
-        """The column's value at each station, if it never varies there."""
-        groups = pd.Series(column).groupby(self.stations)
+    def for_each_series(self, column: Floats) -> Floats | None:
+        """The column's value in each series, if it never varies within one."""
+        groups = pd.Series(column).groupby(self.series)
         low, high = groups.min().to_numpy(), groups.max().to_numpy()
         return low if (low == high).all() else None
 
+    def rows_of_each(self) -> dict[str, Ints]:
+        """By the series' names."""
+        rows = pd.Series(self.series).groupby(self.series).indices
+        return {self.name(k): rows[k] for k in rows}
 
-def distinct(times: pd.Index, stations: Ints | None = None) -> pd.Index | None:
+    def name(self, k: int) -> str:
+        return "all" if self.names is None else ", ".join(map(str, self.names[k]))
+
+
+def single(rows: int, times: pd.Index | None) -> Arrangement:
+    return Arrangement(times, np.arange(rows), np.zeros(rows, np.int64))
+
+
+def years_by_months(years: Floats) -> Arrangement:
+    months = composed(years.repeat(12), np.tile(np.arange(1.0, 13), len(years)))
+    records = np.arange(len(months)).reshape(-1, 12)
+    return Arrangement(pd.Index(months), records, np.zeros(len(years), np.int64))
+
+
+def distinct(times: pd.Index, series: Ints | None = None) -> pd.Index | None:
     """The times, with each rare repeat just after its twin; None if many repeat."""
-    rows = pd.DataFrame({"time": times, "station": 0 if stations is None else stations})
+    if series is None and times.is_unique:
+        return times
+    rows = pd.DataFrame({"time": times, "series": 0 if series is None else series})
     if not (repeats := int(rows.duplicated().sum())):
         return times
     if repeats > _MOST_REPEATS * len(rows):
         return None
     step = np.diff(times.unique().sort_values()).min() / 1000
-    return times + pd.Index(rows.groupby(["time", "station"]).cumcount().to_numpy() * step)
+    return times + pd.Index(rows.groupby(["time", "series"]).cumcount().to_numpy() * step)
 
 
-def find(times: pd.Index, candidates: list[Label]) -> Pivot | None:
-    """By the fewest stations that give each row a cell of its own."""
+def in_turn(times: pd.Index) -> pd.Index | None:
+    """For sorted rows whose clock is coarser than their pace: those of one time share its step."""
+    numbers = as_numbers(times)
+    runs = 1 + np.count_nonzero(np.diff(numbers))
+    if not 5 <= runs <= 1.02 * times.nunique() or steps.order(numbers) < 0.98:
+        return None
+    levels, codes, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    room = np.minimum(np.diff(levels, append=np.inf), steps.usual(numbers))
+    shifts = pd.Series(codes).groupby(codes).cumcount().to_numpy() * (room / counts)[codes]
+    spread = times + (duration(shifts) if times.dtype.kind in "Mm" else shifts)
+    return spread if spread.is_unique else None
+
+
+def numbered(keys: Sequence[pd.Index]) -> tuple[Ints, pd.MultiIndex]:
+    """Each row's series, in the order of their first rows, and their names."""
+    series = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        codes, levels = pd.factorize(key, use_na_sentinel=False)
+        series = pd.factorize(series * len(levels) + codes)[0]
+    first = np.unique(series, return_index=True)[1]
+    return series, pd.MultiIndex.from_arrays([key[first] for key in keys])
+
+
+def by_keys(times: pd.Index, keys: Sequence[pd.Index]) -> Arrangement | None:
+    """None if the keys, which carry their names, do not give each row a time of its own."""
+    series, labels = numbered(keys)
+    if (own := distinct(times, series)) is None:
+        return None
+    density = len(own) / (own.nunique() * len(labels))
+    if density >= _DENSE or (density >= _SPARSE and steps.evenness(as_numbers(own)) > 0.5):
+        return side_by_side(own, series, labels)
+    return end_to_end(own, series, labels)
+
+
+def side_by_side(times: pd.Index, series: Ints, labels: pd.MultiIndex) -> Arrangement:
+    records, common = pd.factorize(times, sort=True)
+    return Arrangement(common, records, series, list(labels.names), labels, True)
+
+
+def end_to_end(times: pd.Index, series: Ints, labels: pd.MultiIndex) -> Arrangement:
+    numbers = as_numbers(times)
+    order = np.lexsort([numbers, series])
+    apart, within = np.diff(numbers[order]), np.diff(series[order]) == 0
+    step = np.median(apart[within]) if within.any() else 1.0
+    apart[~within] = step * np.clip(2 * len(times) // len(labels), 4, _BREAK)
+    numbers = np.empty(len(times))
+    numbers[order] = np.append(0, np.cumsum(apart))
+    axis = pd.Index(duration(numbers) if times.dtype.kind in "Mm" else numbers)
+    return Arrangement(axis, np.arange(len(times)), series, list(labels.names), labels)
+
+
+def of_repeated_times(
+    times: pd.Index, labels: Sequence[pd.Index], others: Sequence[pd.Index]
+) -> Arrangement | None:
+    """By the fewest series that give each row a time of its own.
+
+    `others` could be measurements. One of those names series only if they are nearly complete,
+    since any count would tell a few replicates apart.
+    """
     count = times.nunique()
-    coded = [(label, *pd.factorize(label.values)) for label in candidates if _may_be_key(label)]
-    coded = [
-        (label, codes, len(levels))
-        for label, codes, levels in coded
-        if 1 < len(levels) <= len(times) / (count * _LEAST_DENSITY)
-    ]
-    coded = sorted(coded, key=lambda entry: entry[2])[:_MOST_CANDIDATES]
-    for size in range(1, _MOST_KEYS + 1):
-        for chosen in itertools.combinations(coded, size):
-            labels, codes, counts = zip(*chosen, strict=True)
-            if math.prod(counts) * count < (1 - _MOST_REPEATS) * len(times):
-                continue
-            stations, kinds = pd.factorize(np.ravel_multi_index(codes, counts))
-            dense = _LEAST_DENSITY * count * len(kinds) <= len(times)
-            if dense and (own := distinct(times, stations)) is not None:
-                return _pivot(own, list(labels), stations)
+    for pool in [labels, [*labels, *others]][: 1 + bool(others)]:
+        sized = [(key.nunique(), key) for key in pool if not key.hasnans]
+        sized = [(size, key) for size, key in sized if 1 < size <= len(times) / 2]
+        sized = sorted(sized, key=lambda pair: pair[0])[:_MOST_CANDIDATES]
+        names_in_order = [key.name for key in pool]
+        for size in range(1, _MOST_KEYS + 1):
+            for chosen in itertools.combinations(sized, size):
+                sizes, keys = zip(*chosen, strict=True)
+                if math.prod(sizes) * count < (1 - _MOST_REPEATS) * len(times):
+                    continue
+                found = by_keys(times, sorted(keys, key=lambda k: names_in_order.index(k.name)))
+                if not found or 2 * (series := found.series.max() + 1) > len(times):
+                    continue
+                is_dense = len(times) >= _DENSE * count * series
+                if pool is labels or is_dense or _come_in_blocks(found.series):
+                    return found
     return None
 
 
-def _may_be_key(label: Label) -> bool:
-    return label.name is not None and not label.values.hasnans
+def _come_in_blocks(series: Ints) -> bool:
+    return np.count_nonzero(np.diff(series)) == series.max() < len(series) / 2
 
 
-def by_keys(times: pd.Index, keys: list[Label], names: pd.MultiIndex) -> Pivot | None:
-    """For new rows of known stations; None if a station is not known or times repeat."""
-    stations = names.get_indexer(pd.MultiIndex.from_arrays([key.values for key in keys]))
-    if (stations < 0).any() or (own := distinct(times, stations)) is None:
-        return None
-    records, steps = pd.factorize(own, sort=True)
-    return Pivot([key.name for key in keys], names, steps, records, stations)
+def of_own_times(times: pd.Index, labels: Sequence[pd.Index], values: Floats) -> Arrangement | None:
+    """Where no time repeats, the rows may still be of several subjects, each with its own times."""
+    numbers = as_numbers(times)
+    in_time = np.argsort(numbers)
+    for key in labels:
+        if key.hasnans or not 1 < key.nunique() <= len(times) / 2:
+            continue
+        series, named = numbered([key])
+        switches = np.count_nonzero(np.diff(series[in_time]))
+        if _come_in_blocks(series):  # Each block starts again, or is a subject's own campaign.
+            is_apart = names.means("subject", key.name) and steps.evenness(numbers) < 0.9
+            found = is_apart or switches > 2 * series.max()
+        else:  # They take turns, and a value is nearer to its own subject's last than to any's.
+            in_series = np.lexsort([numbers, series])
+            own, any_ = (
+                pd.DataFrame(values[o]).diff().abs().median() for o in (in_series, in_time)
+            )
+            found = switches > len(times) / 4 and (own < 0.6 * any_).mean() >= 0.5
+        if found:
+            return end_to_end(times, series, named)
+    return None
 
 
-def _pivot(times: pd.Index, keys: list[Label], stations: Ints) -> Pivot:
-    first = pd.Series(stations).drop_duplicates().index
-    names = pd.MultiIndex.from_arrays(
-        [key.values[first] for key in keys], names=[key.name for key in keys]
-    )
-    records, steps = pd.factorize(times, sort=True)
-    return Pivot([key.name for key in keys], names, steps, records, stations)
+def key(label: Label, rows: Any) -> pd.Index:
+    return label.values[rows].rename(label.name)

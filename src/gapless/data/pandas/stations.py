@@ -16,14 +16,10 @@ from gapless.wording import listed
 
 def lonlat_among(labels: list[Label]) -> list[Floats]:
     found = [
-        [
-            values
-            for name, values in labels
-            if names.means(kind, name) and values.dtype.kind in "iuf"
-        ]
+        [label.numbers for label in labels if names.means(kind, label.name) and len(label.known)]
         for kind in ("longitude", "latitude")
     ]
-    return [columns.floats(pd.Series(each[0])) for each in found] if all(found) else []
+    return [each[0] for each in found if each[0] is not None] if all(found) else []
 
 
 def looked_up(stations: Any, choices: list[list[Any]]) -> Floats:
@@ -31,7 +27,7 @@ def looked_up(stations: Any, choices: list[list[Any]]) -> Floats:
     if isinstance(stations, Mapping):
         rows = matrix.places(list(stations.values()), (len(stations),))
         stations = pd.DataFrame(rows, list(stations), ["lon", "lat"])
-    labels = columns.labels(stations, [])
+    labels = columns.Columns(stations).labels
     if not (found := lonlat_among(labels)):
         raise InputError(
             "The stations need columns named longitude and latitude, "

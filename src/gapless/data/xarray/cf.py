@@ -6,8 +6,10 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from cf_xarray.criteria import coordinate_criteria, regex
+from numpy.typing import NDArray
 
 from gapless.data import names
 from gapless.errors import InputError
@@ -19,7 +21,9 @@ _LINKS = (
     *("bounds", "climatology", "coordinates", "grid_mapping", "ancillary_variables"),
     *("cell_measures", "formula_terms", "geometry"),
 )
-_SECONDS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
+# The first letters of a unit of time. Months and years have no fixed length, and stay numbers.
+_SECONDS: dict[str, float] = {"d": 86400, "h": 3600, "min": 60, "s": 1, "w": 604800}
+_SECONDS |= {"ms": 1e-3, "milli": 1e-3, "us": 1e-6, "micro": 1e-6, "ns": 1e-9, "nano": 1e-9}
 # Axes without a longitude and a latitude are laid on the equator, across this many degrees.
 _PATCH = 1.0
 
@@ -34,9 +38,18 @@ def _declares(variable: xr.Variable, kind: str) -> bool:
     return any(str(variable.attrs.get(key)) in values for key, values in criteria)
 
 
+def is_vertical(variable: xr.Variable) -> bool:
+    attrs = variable.attrs
+    is_named = attrs.get("standard_name") in ("depth", "altitude", "height")
+    return variable.dtype.kind in "iuf" and (
+        attrs.get("axis") == "Z" or "positive" in attrs or is_named
+    )
+
+
 def is_time(name: Hashable, variable: xr.Variable) -> bool:
     if variable.dtype.kind == "O":
-        return bool(variable.size) and hasattr(variable.values.flat[0], "calendar")
+        first = variable.values.flat[0] if variable.size else None
+        return hasattr(first, "calendar") or isinstance(first, pd.Period)
     since = " since " in str(variable.attrs.get("units"))
     named = _declares(variable, "time") or names.means("time", name)
     return variable.dtype.kind == "M" or (variable.dtype.kind in "iufm" and (since or named))
@@ -55,25 +68,54 @@ def times(dataset: xr.Dataset, dim: Hashable) -> tuple[Hashable, xr.Variable] | 
     )
 
 
-def steps(variable: xr.Variable) -> Any:
-    """Dates, durations or numbers. Differences are the same in any calendar, so none is needed."""
-    values = variable.values
-    if values.dtype.kind == "O":
-        return (values - values[0]).astype("m8[us]")
-    unit = re.match(r"(?i)\s*(d|h|min|s)\w* since ", str(variable.attrs.get("units")))
-    if not unit or values.dtype.kind in "Mm" or not np.isfinite(values).all():
+def steps(variable: xr.Variable, points: Any = None) -> Any:
+    """Dates, durations or numbers. Differences are the same in any calendar, so none is needed.
+
+    With `points`, which are further times of the variable's own kind or dates, those on its scale.
+    """
+    own = _plain(variable)
+    values = own if points is None else _plain(xr.Variable("point", points))
+    if own.dtype.kind == "O":
+        return (values - own[0]).astype("m8[us]") if values.dtype.kind == "O" else values
+    unit = re.match(rf"(?i)\s*({'|'.join(_SECONDS)})\w* since ", str(variable.attrs.get("units")))
+    if not unit or own.dtype.kind in "Mm" or not np.isfinite(own).all():
         return values
-    seconds = (values - values[0]).astype(float) * _SECONDS[unit[1].lower()]
+    if values.dtype.kind in "Mm":
+        known = dates(variable) if values.dtype.kind == "M" else None
+        return values if known is None else values - known[0]
+    seconds = (
+        np.subtract(values, own[0], dtype=np.result_type(values, "i8")) * _SECONDS[unit[1].lower()]
+    )
     return np.rint(seconds * 1e6).astype("m8[us]") if abs(seconds).max() < 1e12 else values
+
+
+def _plain(variable: xr.Variable) -> NDArray[Any]:
+    """With pandas' periods, and its dates in a time zone, as NumPy's dates."""
+    if isinstance(variable.dtype, np.dtype):
+        return variable.values
+    times = pd.Index(variable.data)
+    if isinstance(times, pd.PeriodIndex):
+        return times.to_timestamp().to_numpy()
+    return (times.tz_convert(None) if hasattr(times.dtype, "tz") else times).to_numpy()
+
+
+def moments(name: Hashable, variable: xr.Variable) -> NDArray[Any]:
+    """As dates of its calendar; or as numbers, where its units give none."""
+    if variable.dtype.kind not in "iuf":
+        return _plain(variable)
+    with warnings.catch_warnings(action="ignore"):
+        stored = xr.conventions.decode_cf_variable(
+            name, variable.to_base_variable(), decode_times=False
+        )
+        try:
+            return xr.coders.CFDatetimeCoder().decode(stored).values
+        except (ValueError, OverflowError):
+            return stored.values
 
 
 def dates(variable: xr.Variable) -> Any:
     """As NumPy's dates, if the calendar is the usual one."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            values = xr.coders.CFDatetimeCoder().decode(variable.to_base_variable()).values
-    except (ValueError, OverflowError):
-        return None
+    values = moments("time", variable)
     return values if values.dtype.kind == "M" else None
 
 
@@ -113,25 +155,6 @@ def lonlat(dataset: xr.Dataset, dims: Sequence[Hashable]) -> tuple[Hashable, Has
             found.setdefault(_place(name, variable), name)
     both = "longitude" in found and "latitude" in found
     return (found["longitude"], found["latitude"]) if both else None
-
-
-def with_declared_axes(dataset: xr.Dataset, dims: Sequence[Hashable]) -> xr.Dataset:
-    """Times and places that only their names gave away get the attributes that CF asks for.
-
-    Readers could otherwise not place the variables that are added along them.
-    """
-    dataset, pair = dataset.copy(), lonlat(dataset, dims) or ()
-    for name, kind, units in zip(pair, ("longitude", "latitude"), ("east", "north"), strict=False):
-        attrs = dataset.variables[name].attrs
-        if str(old := attrs.get("units")) not in coordinate_criteria[kind]["units"]:
-            if str(old).startswith("rad"):
-                continue
-            attrs |= {"units": f"degrees_{units}"} | ({"original_units": old} if old else {})
-        attrs.setdefault("standard_name", kind)
-    for dim in dims:
-        if dim in dataset.variables and " since " in str(dataset.variables[dim].attrs.get("units")):
-            dataset.variables[dim].attrs.setdefault("standard_name", "time")
-    return dataset
 
 
 def degrees(dataset: xr.Dataset, name: Hashable) -> xr.Variable:
@@ -181,21 +204,30 @@ def data_variables(dataset: xr.Dataset, chosen: Sequence[Any] | None) -> list[Ha
                 f"There is no variable {unknown[0]!r} of numbers. There are {listed(numeric, 20)}."
             )
         return list(dict.fromkeys(chosen))
-    linked = {
-        word
-        for variable in dataset.variables.values()
-        for link in _LINKS
-        for word in str(attribute(variable, link, "")).replace(":", " ").split()
-    }
-    found = [name for name in numeric if name not in linked and _is_data(name, dataset)]
+    describing = linked(dataset)
+    found = [name for name in numeric if name not in describing and _is_data(name, dataset)]
     if not found:
         raise InputError(f"There is no variable of measurements among {listed(list(dataset))}.")
-    return found
+    # Beside maps, what shares no dimension with them is a palette or a table of calibration.
+    dims = [dataset.variables[name].dims for name in found]
+    mapped = {dim for own in set(dims) if lonlat(dataset, own) for dim in own}
+    return [name for name, own in zip(found, dims, strict=True) if not mapped or mapped & set(own)]
+
+
+def linked(dataset: xr.Dataset, links: Sequence[str] = _LINKS) -> set[str]:
+    """The variables that these attributes of others name."""
+    return {
+        word
+        for variable in dataset.variables.values()
+        for link in links
+        for word in str(attribute(variable, link, "")).replace(":", " ").split()
+    }
 
 
 def _is_data(name: Hashable, dataset: xr.Dataset) -> bool:
     variable = dataset.variables[name]
     marks = {"flag_values", "flag_masks", "flag_meanings", "cf_role", "sample_dimension"}
+    marks |= {"instance_dimension", "axis"}
     standard = str(variable.attrs.get("standard_name"))
     return not (
         marks & set(variable.attrs)

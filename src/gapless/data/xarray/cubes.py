@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from gapless.data import checks, matrix
+from gapless.data.codes import Screen
 from gapless.data.matrix import Hints, Matrix, Quantity
 from gapless.data.xarray import cf, masks, storage
 from gapless.errors import InputError
@@ -18,6 +19,8 @@ from gapless.numerics.arrays import Floats, Ints
 from gapless.wording import listed
 
 _UNNAMED = "data"
+# The search for codes in lazy data reads about so many cells ahead, or one record.
+_SAMPLE_CELLS = 2**12
 
 
 class Block(NamedTuple):
@@ -36,6 +39,8 @@ class CubeForm:
     dim: Hashable | None
     array: tuple[Hashable] | None  # its name, if the data are a DataArray
     hints: Hints
+    notes: Sequence[str] = ()  # on what was taken for a gap
+    screen: Screen = dataclasses.field(default_factory=Screen)
 
     def flat(self, block: Block, variable: xr.Variable) -> NDArray[Any]:
         """(n, columns), from a variable along any of the block's dimensions."""
@@ -107,6 +112,9 @@ class CubeForm:
         where = ", ".join(f"{dim} {text}" for dim, text in zip(block.sizes, spelt, strict=True))
         return f"{block.name} at {where}" if where else str(block.name)
 
+    def cell_name(self, i: int, j: int) -> str:
+        return self.column_name(j) + f", {self.dim} number {i + 1}" * (self.dim is not None)
+
     def for_each_column(self, given: Any, default: float) -> Floats:
         if isinstance(given, Mapping):
             cf.data_variables(self.dataset, list(given))
@@ -137,8 +145,8 @@ class CubeForm:
             raise InputError(f"The new records must lie along a dimension {self.dim!r}.")
         names = [block.name for block in self.blocks]
         dataset = data if isinstance(data, xr.Dataset) else as_dataset(data, names[0])
-        hints = Hints(time=time, reject=self.hints.reject)
-        dataset = _decoded(dataset, cf.data_variables(dataset, names), hints)
+        hints = self.hints._replace(time=time, lonlat=None, missing=self.screen.learnt())
+        dataset = decoded(dataset, cf.data_variables(dataset, names), hints).dataset
         for block in self.blocks:
             new, old = dataset[block.name], self.dataset[block.name]
             if {dim: size for dim, size in new.sizes.items() if dim != self.dim} != block.sizes or (
@@ -167,13 +175,59 @@ def as_dataset(array: xr.DataArray, name: Hashable | None = None) -> xr.Dataset:
     return array.to_dataset(name=_UNNAMED if name is None or name in array.coords else name)
 
 
-def _decoded(dataset: xr.Dataset, data: list[Hashable], hints: Hints) -> xr.Dataset:
-    variables = {name: storage.decoded(name, dataset.variables[name]) for name in data}
+class Decoded(NamedTuple):
+    dataset: xr.Dataset
+    notes: list[str]
+    screen: Screen
+
+
+def decoded(
+    dataset: xr.Dataset, data: Sequence[Hashable], hints: Hints, may_read: bool = True
+) -> Decoded:
+    """With these variables unpacked, and NaN for every kind of gap: declared, rejected or coded.
+
+    `may_read` allows a small sample of lazy ones to be computed.
+    """
+    notes, screen = list[str](), Screen(hints.missing, hints.trust_values)
+    screen.check_names(list(dataset.data_vars))
+    variables = {name: storage.decoded(name, dataset.variables[name], notes) for name in data}
     for flag, values in (hints.reject or {}).items():
         for name, bad in masks.rejected(dataset, data, flag, values).items():
             old = variables[name]
             variables[name] = old.copy(data=old.where(~bad).transpose(*old.dims).data)
-    return dataset.assign(variables)
+    axes = {name: _column_axis(dataset, name, hints) for name in data if not variables[name].chunks}
+    parts = {
+        name: [variables[name].values] if k is None else list(variables[name].values.swapaxes(0, k))
+        for name, k in axes.items()
+    }
+    cleared = iter(screen.cleared([(name, part) for name in parts for part in parts[name]]))
+    for name, variable in variables.items():
+        if name in parts:
+            own, axis = [next(cleared) for _ in parts[name]], axes[name]
+            if name in screen.found:
+                variables[name] = variable.copy(
+                    data=own[0] if axis is None else np.stack(own, axis)
+                )
+        else:
+            sample = _sample(variable) if may_read and not hints.trust_values else np.empty(0)
+            variables[name] = variable.copy(data=screen.cleared_lazily(name, variable.data, sample))
+    return Decoded(dataset.assign(variables), notes + screen.report(), screen)
+
+
+def _column_axis(dataset: xr.Dataset, name: Hashable, hints: Hints) -> int | None:
+    """Of a matrix without places, whose columns may each be in a unit of their own."""
+    dims = dataset.variables[name].dims
+    if len(dims) != 2 or hints.lonlat is not None or cf.lonlat(dataset, dims):
+        return None
+    records = cf.record_dim(dataset, [name], hints.dim if hints.dim in dims else None)
+    return None if records is None else 1 - dims.index(records)
+
+
+def _sample(variable: xr.Variable) -> NDArray[Any]:
+    """From the middle of a lazy variable, where a fit reads too."""
+    length = max(_SAMPLE_CELLS // math.prod(variable.shape[1:]), 1)
+    start = max((len(variable) - length) // 2, 0)
+    return variable[start : start + length].values
 
 
 def form_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> CubeForm:
@@ -182,7 +236,9 @@ def form_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> CubeForm:
     if array and not (data.ndim and data.size):
         raise InputError(f"There is no data: its shape is {data.shape}.")
     names, dim = _measured(dataset, list(dataset) if array else hints.variables, hints)
-    dataset, blocks = _decoded(dataset, names, hints), list[Block]()
+    if hints.by:
+        raise InputError("by names columns, so it needs a DataFrame.")
+    (dataset, notes, screen), blocks = decoded(dataset, names, hints), list[Block]()
     for name in names:
         sizes = {d: size for d, size in dataset.variables[name].sizes.items() if d != dim}
         if hints.lonlat is None:
@@ -195,7 +251,7 @@ def form_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> CubeForm:
         columns = slice(start, start + math.prod(sizes.values()))
         ordered = dict(sorted(sizes.items(), key=lambda item: item[0] in placed))
         blocks.append(Block(name, ordered, columns, places))
-    return CubeForm(dataset, blocks, dim, array, hints)
+    return CubeForm(dataset, blocks, dim, array, hints, notes, screen)
 
 
 def _measured(dataset: xr.Dataset, chosen: Any, hints: Hints) -> tuple[list[Hashable], Any]:
@@ -270,7 +326,8 @@ def as_matrix(form: CubeForm, mask: tuple[Hashable | None, xr.Variable] | None) 
         mask=empty,
         limits=(limits[0], limits[1]),
         passed_through=[name for name in dataset.data_vars if name not in names],
-        notes=notes,
+        is_trusted=form.hints.trust_values,
+        notes=[*notes, *form.notes],
     )
 
 
@@ -279,6 +336,8 @@ def find_time(form: CubeForm) -> tuple[Any, list[str]]:
     if dim is None:
         return None, ["No dimension holds records, so this is one image."]
     unused = f"The records lie along {dim!r}, and their order is unused."
+    if isinstance(time, list) and isinstance(time[0], str):
+        raise InputError("Only a table's time can have several columns. Name one variable.")
     if isinstance(time, str):
         if time not in dataset.variables or dataset.variables[time].dims != (dim,):
             raise InputError(f"There is no variable {time!r} of times along {dim!r}.")

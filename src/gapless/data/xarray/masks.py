@@ -83,6 +83,10 @@ def rejected(
 ) -> dict[Hashable, xr.Variable]:
     """For each variable that the flag is about, where it has one of these values or meanings."""
     marks = _variable(dataset, flag)
+    if marks.dtype.kind in "iuf" and "_FillValue" in marks.attrs:  # No flag is not every flag.
+        marks = marks.copy(data=marks.where(marks != marks.attrs["_FillValue"]).data)
+    elif marks.dtype.kind in "SO":  # Argo's flags are characters.
+        marks = marks.copy(data=np.char.strip(marks.fillna("").values.astype("S")).astype("U"))
     meanings = str(marks.attrs.get("flag_meanings", "")).split()
     codes, bits = marks.attrs.get("flag_values"), marks.attrs.get("flag_masks")
     bad = xr.zeros_like(marks, bool)
@@ -92,10 +96,13 @@ def rejected(
             some = marks.fillna(0).astype(np.int64) & int(np.ravel(bits)[k])
             bad |= some != 0 if codes is None else some == np.ravel(codes)[k]
         elif value in meanings and codes is not None:
-            bad |= marks == np.ravel(codes)[meanings.index(value)]
+            each = (
+                str(codes).replace(",", " ").split() if isinstance(codes, str) else np.ravel(codes)
+            )
+            bad |= marks == marks.dtype.type(each[meanings.index(value)])
         else:
             try:
-                bad |= marks == (float(value) if marks.dtype.kind in "biuf" else value)
+                bad |= marks == (float(value) if marks.dtype.kind in "biuf" else str(value))
             except ValueError:
                 known = listed(meanings, 20) or "numbers alone"
                 raise InputError(f"{flag!r} has no meaning {value!r}. It has {known}.") from None

@@ -18,7 +18,11 @@ Axes = dict[str, list[int]]  # for each array, the data's axes along which it li
 def choose(arrays: Arrays, where: str) -> str:
     """The array to fill, if the user names none."""
     kinds = "time", "longitude", "latitude"
-    data = [name for name in arrays if not any(names.means(kind, name) for kind in kinds)]
+    data = [
+        name
+        for name, array in arrays.items()
+        if array.dtype != bool and not any(names.means(kind, name) for kind in kinds)
+    ]
     gappy = [name for name in data if np.isnan(arrays[name]).any()]
     if not data:
         raise InputError(f"{where} has no array of numbers.")

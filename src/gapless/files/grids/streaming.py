@@ -1,40 +1,36 @@
 """NetCDF and Zarr files that are too large for memory, from the input to the output in blocks."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-import dask
-import dask.array
+import numpy as np
 import xarray as xr
 
 from gapless.api.chunked import fill
 from gapless.api.chunked.result import LazyFillResult
 from gapless.api.fill import Options
 from gapless.api.smooth import SmoothResult
-from gapless.api.smoothing import arrays as smooth_arrays
+from gapless.api.smoothing import arrays
 from gapless.api.smoothing import cubes as smooth_cubes
+from gapless.data.codes import Screen
 from gapless.data.matrix import Hints
 from gapless.data.xarray import cf, cubes
 from gapless.files import formats
-from gapless.files.grids import document as gridded
-from gapless.files.grids.document import Gridded
+from gapless.files.grids.document import GridFile
 from gapless.files.grids.workspace import Workspace
+from gapless.files.grids.writing import slabs
 
 # Files are read and written in pieces of about this many cells.
 _PIECE = 2**23
 
 
-def start_fill(source: Gridded, hints: Hints, options: Options, work: Workspace) -> LazyFillResult:
-    form = cubes.form_of(source.data, source.hints(hints))
+def start_fill(source: GridFile, hints: Hints, options: Options, work: Workspace) -> LazyFillResult:
+    form = cubes.form_of(source.data, hints._replace(trust_values=True))
     names = [block.name for block in form.blocks]
-    staged = _staged(source, {name: form.dataset.variables[name] for name in names}, work)
-    return fill.run(
-        _over(form.dataset, staged),
-        form.hints._replace(reject=None, variables=names),
-        options,
-        staged,
-    )
+    staged = _staged(source, {name: form.dataset.variables[name] for name in names}, hints, work)
+    done = hints._replace(reject=None, variables=names, missing=None, trust_values=True)
+    return fill.run(_over(form.dataset, staged), done, options, staged)
 
 
 def finish_fill(result: LazyFillResult, work: Workspace) -> LazyFillResult:
@@ -49,15 +45,16 @@ def finish_fill(result: LazyFillResult, work: Workspace) -> LazyFillResult:
 
 
 def run_smooth(
-    source: Gridded, dataset: xr.Dataset, x: Any, options: smooth_arrays.Options, work: Workspace
+    source: GridFile, x: Any, options: arrays.Options, hints: Hints, work: Workspace
 ) -> SmoothResult:
-    large = [
-        name
-        for name in cf.data_variables(dataset, None)
-        if dataset[name].chunks and name not in (x or ())
+    names = [
+        name for name in cf.data_variables(source.data, hints.variables) if name not in (x or ())
     ]
-    staged = _staged(source, {name: dataset.variables[name] for name in large}, work)
-    result = smooth_cubes.run(_over(dataset, staged), x, None, options, staged)
+    dataset = cubes.decoded(source.data, names, hints._replace(trust_values=True)).dataset
+    large = {name: dataset.variables[name] for name in names if dataset[name].chunks}
+    staged = _staged(source, large, hints, work)
+    done = hints._replace(missing=None, trust_values=True)
+    result = smooth_cubes.run(_over(dataset, staged), x, None, options, done, staged)
     names = list(result.bandwidth)
     parts = (result.values, result.stderr)
     arrays = {(k, name): part.variables[name] for k, part in enumerate(parts) for name in names}
@@ -77,25 +74,28 @@ def _over(dataset: xr.Dataset, staged: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _staged(source: Gridded, variables: dict[Hashable, xr.Variable], work: Workspace) -> xr.Dataset:
+def _staged(
+    source: GridFile, variables: dict[Hashable, xr.Variable], hints: Hints, work: Workspace
+) -> xr.Dataset:
     """A decoded copy in small chunks. A block of a file of whole images would read them all."""
     import zarr
 
     store, done = work.folder / "input.zarr", work.folder / "input.done"
     if not done.exists():
-        group = zarr.open_group(store, mode="w")
+        group, screen = zarr.open_group(store, mode="w"), Screen(None, hints.trust_values)
         for k, (name, variable) in enumerate(variables.items()):
             chunks = _sides(variable.shape, 2**17, 128)
             array = group.create_array(
                 str(k),
                 shape=variable.shape,
                 chunks=chunks,
-                dtype=variable.dtype,
+                dtype=np.result_type(variable.dtype, np.float32),
                 dimension_names=list(map(str, variable.dims)),
                 compressors=zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle"),
             )
-            _copy(source, name, variable, array)
-        done.touch()
+            _copy(source, name, variable, array, screen)
+        done.write_text("\n".join(screen.report()), "utf_8")
+    work.notes.extend(done.read_text("utf_8").splitlines())
     opened = xr.open_dataset(store, engine="zarr", consolidated=False, cache=False, decode_cf=False)
     return opened.rename_vars({str(k): name for k, name in enumerate(variables)})
 
@@ -107,19 +107,11 @@ def _sides(shape: Sequence[int], cells: int, most: int) -> tuple[int, ...]:
     return tuple(sides)
 
 
-def _copy(source: Gridded, name: Hashable, variable: xr.Variable, array: Any) -> None:
-    """In pieces that are whole chunks of the copy, with the search for codes such as −9999."""
-    piece = list(array.chunks)
-    for k in reversed(range(len(piece))):
-        piece[k] *= max(min(-(-array.shape[k] // piece[k]), 2 * _PIECE // math.prod(piece)), 1)
-    for index in _pieces(array.shape, piece):
-        with formats.reading(source.paths[0], source.origin.kind):
+def _copy(
+    source: GridFile, name: Hashable, variable: xr.Variable, array: Any, screen: Screen
+) -> None:
+    """In pieces that are whole chunks of the copy, each searched for codes such as −9999."""
+    for index in slabs(array.shape, array.chunks, 2 * _PIECE):
+        with formats.reading(source.paths[0], source.kind):
             values = variable[index].values
-        gridded.refuse_codes(values, source.reading, f"{source.paths[0]}, variable {name!r}")
-        array[index] = values
-
-
-def _pieces(shape: Sequence[int], piece: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-    yield from dask.array.core.slices_from_chunks(
-        dask.array.core.normalize_chunks(tuple(piece), tuple(shape))
-    )
+        array[index] = screen.cleared([(name, values)])[0]

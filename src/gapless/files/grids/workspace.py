@@ -49,7 +49,7 @@ class Workspace:
             parts = {}
             for numbers in itertools.product(*map(range, delayed.shape)):
                 paths.append(path := folder / f"{k}.{'.'.join(map(str, numbers))}.npy")
-                parts[numbers] = dask.delayed(np.load, pure=False)(str(path))
+                parts[numbers] = dask.delayed(np.load, pure=False)(str(path), mmap_mode="r")
                 if not path.exists():
                     tasks.append(dask.delayed(_save, pure=False)(str(path), delayed[numbers]))
             found[name] = variable.copy(

@@ -2,13 +2,13 @@
 
 import contextlib
 import dataclasses
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset
 import pyarrow.parquet as pq
 
 from gapless.api import batches, fill
@@ -17,15 +17,14 @@ from gapless.api.fill import Options
 from gapless.api.fill_result import FillResult
 from gapless.api.summary import Summary
 from gapless.data.matrix import Hints
-from gapless.data.pandas import columns, frames
-from gapless.data.pandas import series as long
+from gapless.data.pandas import meaning
+from gapless.data.pandas.meaning import Meaning
 from gapless.errors import InputError
-from gapless.files import document, formats
-from gapless.files.document import Target
-from gapless.files.tables import document as tabular
+from gapless.files import formats
+from gapless.files.document import Target, companions, fill_parts
 from gapless.files.tables import parquet
 from gapless.files.tables import table as tables
-from gapless.files.tables.table import Reading, Table
+from gapless.files.tables.table import Edit, Table
 from gapless.numerics.arrays import Floats, Ints
 from gapless.wording import listed
 
@@ -34,39 +33,58 @@ _SAMPLE_CELLS = 500_000
 
 def cells(paths: Sequence[Path]) -> int:
     with formats.reading(paths[0], "Parquet"):
-        parts = [pyarrow.dataset.dataset(path, format="parquet") for path in paths]
-        return sum(part.count_rows() * len(part.schema) for part in parts)
+        return sum(part.count_rows() * len(part.schema) for part in map(parquet.dataset, paths))
 
 
-class Tall:
-    def __init__(
-        self, paths: Sequence[Path], reading: Reading, hints: Hints, options: Options
-    ) -> None:
+class TallTable:
+    def __init__(self, paths: Sequence[Path], hints: Hints, options: Options) -> None:
         self._paths, self._path, self._options = paths, paths[0], options
-        with formats.reading(paths[0], "Parquet"):
-            parts = [pyarrow.dataset.dataset(path, format="parquet") for path in paths]
-            self._source = pyarrow.dataset.dataset(parts)
-            self.rows = self._source.count_rows()
-        self._chosen = chosen = batches.sample(
-            self.rows, len(self._source.schema), _SAMPLE_CELLS, True
+        self._sources = parquet.source_of(paths)
+        self._schema = parquet.with_index(
+            self._sources[0].schema.empty_table(), self._sources[0], 0
+        ).schema
+        self.rows = sum(pq.read_metadata(path).num_rows for path in paths)
+        self._chosen = batches.sample(self.rows, len(self._schema), _SAMPLE_CELLS, True)
+        self._sample = self._table(self._taken(self._chosen), 0).frame()
+        hints = hints._replace(place=lambda i: f"{self._path}, row {self._chosen[i] + 1}")
+        self._meaning = found = meaning.read(self._sample, hints)
+        time = found.time.names if found.time and found.arrangement.times is not None else False
+        self._hints = hints._replace(variables=found.names, time=time)
+
+    @property
+    def can_stream(self) -> bool:
+        """Not if it is long or out of order: then a row's neighbours may lie anywhere."""
+        how = self._meaning.arrangement
+        if how.names is not None or not how.is_plain or len(self._meaning.rows) < len(self._sample):
+            return False
+        return (
+            how.times is None
+            or how.times.is_monotonic_increasing
+            or how.times.is_monotonic_decreasing
         )
-        table = parquet.from_cells(self._taken(chosen), paths[0], reading)
-        self._reading = dataclasses.replace(reading, columns=table.names)
-        self._hints = hints._replace(variables=table.names)
-        self._sample = self._frame(table)
+
+    def _table(self, stored: pa.Table, first_row: int) -> Table:
+        return tables.bare(stored, self._path, self._sources[0], first_row)
 
     def _batches(self, size: int) -> Iterator[pa.Table]:
-        schema = self._source.schema
-        for path in self._paths:
+        for path, source in zip(self._paths, self._sources, strict=True):
             with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
-                if odd := sorted(set(file.schema_arrow.names) ^ set(schema.names)):
-                    raise InputError(f"Only some of the files have {listed(odd)}.")
-                reader = file.iter_batches(size)
+                reader, done = file.iter_batches(size), 0
                 while True:
                     with formats.reading(path, "Parquet"):
                         if (batch := next(reader, None)) is None:
                             break
-                    yield pa.table(batch).select(schema.names).cast(schema)
+                    own, done = parquet.with_index(pa.table(batch), source, done), done + len(batch)
+                    if odd := sorted(set(own.column_names) ^ set(self._schema.names)):
+                        raise InputError(f"Only some of the files have {listed(odd)}.")
+                    own = own.select(self._schema.names)
+                    if odd := [
+                        a.name
+                        for a, b in zip(own.schema, self._schema, strict=True)
+                        if a.type != b.type
+                    ]:
+                        raise InputError(f"The files differ in the types of {listed(odd)}.")
+                    yield own.cast(self._schema)
 
     def _taken(self, rows: Ints) -> pa.Table:
         parts, start = [], 0
@@ -75,63 +93,81 @@ class Tall:
             start += len(batch)
         return pa.concat_tables(parts)
 
-    def _frame(self, table: Table) -> Any:
-        return tabular.frame(table, str(self._path), self._reading.date_format, self._hints.time)
-
-    def _time(self, frame: Any) -> Any:
-        """The rows' times; None if they have none, and False if they repeat."""
-        labels = columns.labels(frame, frame.columns.get_indexer(self._hints.variables))
-        if not (found := columns.find_time(labels, self._hints.time)):
-            return None
-        return False if (times := long.distinct(found[1])) is None else times
-
-    @property
-    def can_stream(self) -> bool:
-        """Not if it is long or out of order: then a row's neighbours may lie anywhere."""
-        form: Any = frames.read(self._sample, self._hints).form
-        if (time := self._time(self._sample)) is None or time is False:
-            return form.pivot is None
-        return bool(time.is_monotonic_increasing or time.is_monotonic_decreasing)
-
-    def _clock(self, frame: Any, timed: bool) -> Clock:
-        if (time := self._time(frame) if timed else None) is False:
-            raise InputError(f"{self._path} repeats its times in places. Add --no-time.")
-        return Clock.of(time, len(frame), self._options.max_gap)
+    def _clock(self, found: Meaning) -> Clock:
+        times, n = found.arrangement.times, len(found.frame)
+        if self._hints.time and (
+            times is None or len(times) < n or found.arrangement.names is not None
+        ):
+            raise InputError(f"{self._path} repeats or lacks its times in places. Add --no-time.")
+        return Clock.of(times if self._hints.time else None, n, self._options.max_gap)
 
     def write_fill(
         self, target: Target, most: int, advance: Callable[[float], None]
     ) -> tuple[Summary, FillResult]:
-        """In batches of `most` cells. Returns the summary of all rows, and the sample's fill."""
-        timed = (time := self._time(self._sample)) is not None and time is not False
-        clock = self._clock(self._sample, timed)
-        hints = self._hints._replace(time=timed and clock.squeezed(self._chosen))
+        """In batches of `most` cells. Returns the summary of all rows, and the sample's fill.
+
+        Only the last batch tells which columns must be widened, so the fills wait on disk for it.
+        """
+        clock, is_timed = self._clock(self._meaning), bool(self._hints.time)
+        hints = self._hints._replace(time=is_timed and clock.squeezed(self._chosen))
         fitted = fill.run(self._sample, hints, self._options._replace(max_gap=None))
-        context = clock.context if timed or clock.longest is not None else 0
-        width = len(fitted.summary.rows)
-        size = max(most // width, 4 * context)
-        totals = np.zeros((4, width))
-        paths = [target.output, *document.companions(target.output, document.fill_parts(0))]
-        with contextlib.ExitStack() as stack:
-            writers: list[Any] = []
-            for table, part in self._filled(fitted, size, context, timed):
-                outputs = [self._edited(table, part, k, target.about) for k in range(len(paths))]
-                writers = writers or [
-                    stack.enter_context(pq.ParquetWriter(target.drafts[path], output.schema))
-                    for path, output in zip(paths, outputs, strict=True)
-                ]
-                for writer, output in zip(writers, outputs, strict=True):
-                    writer.write_table(output)
+        context = clock.context if is_timed or clock.longest is not None else 0
+        measured = self._meaning.measured
+        size, totals = max(most // len(measured), 4 * context), np.zeros((4, len(measured)))
+        wide = {j for j in measured if pa.types.is_integer(self._schema.types[j])}
+        stderr, flags = (target.drafts[path] for path in companions(target.output, fill_parts(0)))
+        with tempfile.TemporaryFile(dir=stderr.parent) as waiting, self._writing(target) as write:
+            for table, part in self._filled(fitted, size, context):
                 empty = np.isnan(part.values)
+                status = np.where(part.filled, 1.0, 2.0 * empty)
+                write(
+                    stderr,
+                    table,
+                    [Edit(j, v, 0, "error") for j, v in zip(measured, part.stderr.T, strict=True)],
+                    (),
+                )
+                write(
+                    flags,
+                    table,
+                    [Edit(j, v, 0, "flag") for j, v in zip(measured, status.T, strict=True)],
+                    (),
+                )
+                np.save(waiting, np.where(part.filled, part.values, np.nan).T)
+                wide = {j for j in wide if parquet.is_exact_as_float(table.cells[j])}
                 totals += [
-                    (~empty & ~part.filled).sum(0),
+                    (status == 0).sum(0),
                     part.filled.sum(0),
                     empty.sum(0),
                     np.nansum(part.stderr**2, 0),
                 ]
                 advance(len(part.values) / self.rows)
-        return self._summary(fitted, totals, timed), fitted
+            changed = [j for j, count in zip(measured, totals[1], strict=True) if count]
+            wide &= set(changed)
+            waiting.seek(0)
+            for stored, first, own in self._windows(size, context):
+                fills = zip(measured, np.load(waiting), strict=True)
+                edits = [Edit(j, v, np.inf, "fill", ~np.isnan(v)) for j, v in fills if j in changed]
+                write(target.drafts[target.output], self._table(stored[own], first), edits, wide)
+        notes = parquet.widening_note([self._schema.names[j] for j in sorted(wide)])
+        return self._summary(fitted, totals, notes), fitted
 
-    def _summary(self, fitted: FillResult, totals: Floats, timed: bool) -> Summary:
+    @contextlib.contextmanager
+    def _writing(self, target: Target) -> Iterator[Any]:
+        """Gives a function that appends a batch, with its edits, to a file."""
+        writers: dict[Path, Any] = {}
+
+        def write(path: Path, table: Table, edits: list[Edit], wide: set[int]) -> None:
+            out = parquet.edited(table, edits, wide, [target.about], len(self._paths) == 1)
+            if path not in writers:
+                writers[path] = stack.enter_context(
+                    pq.ParquetWriter(path, out.schema, **self._sources[0].options)
+                )
+            writers[path].write_table(out.cast(writers[path].schema))
+
+        with contextlib.ExitStack() as stack:
+            yield write
+
+    def _summary(self, fitted: FillResult, totals: Floats, more: list[str]) -> Summary:
         rows = [
             row._replace(
                 observed=int(seen),
@@ -143,9 +179,12 @@ class Tall:
                 fitted.summary.rows, totals.T.tolist(), strict=True
             )
         ]
+        time = f", along {listed(self._hints.time)}" if self._hints.time else ", without a time"
         notes = [
             f"Read {self._path}: {self.rows:,} records, in batches.",
-            f"The model was fitted to {len(self._sample):,} of them{', along time' * timed}.",
+            f"The model was fitted to {len(self._sample):,} of them{time}.",
+            *self._meaning.screen.report(),
+            *more,
         ]
         never = sum(not row.observed for row in rows)
         return dataclasses.replace(
@@ -154,11 +193,12 @@ class Tall:
             notes=notes,
             validation=fitted.validation,
             never_observed=never,
+            absent=0,
         )
 
     def _windows(self, size: int, context: int) -> Iterator[tuple[pa.Table, int, slice]]:
         """Each with the number of its first row, and the place of its own rows in it."""
-        held, first, start = self._source.schema.empty_table(), 0, 0
+        held, first, start = self._schema.empty_table(), 0, 0
         for batch in self._batches(size):
             held = pa.concat_tables([held, batch])
             while len(held) >= start + size + max(context, 1):
@@ -167,43 +207,32 @@ class Tall:
                 held, first, start = held[drop:], first + drop, context
         yield held, first, slice(start, len(held))
 
-    def _filled(
-        self, fitted: FillResult, size: int, context: int, timed: bool
-    ) -> Iterator[tuple[Table, Part]]:
+    def _filled(self, fitted: FillResult, size: int, context: int) -> Iterator[tuple[Table, Part]]:
         """Each batch waits for the next, whose version of its last rows it is blended with."""
         waiting: tuple[Table, Part, Part] | None = None
+        screen = self._meaning.screen
         for stored, first, own in self._windows(size, context):
-            table = parquet.from_cells(stored, self._path, self._reading, first)
-            clock = self._clock(frame := self._frame(table), timed)
+            table = self._table(stored, first)
+            hints = self._hints._replace(place=table.place, missing=screen.learnt())
+            clock = self._clock(found := meaning.read(frame := table.frame(), hints))
+            for name in {
+                *screen.found,
+                *found.screen.found,
+            }:  # Windows overlap, so none is counted.
+                screen.found[name] = dict.fromkeys(
+                    [*screen.found.get(name, ()), *found.screen.found.get(name, ())]
+                )
+            frame.isetitem(found.measured, found.values)
             whole = batches.part_of(batches.filled(fitted, frame, clock), clock)
             part = whole.cut(own)
             if waiting:
                 before = whole.cut(slice(max(own.start - SHARED, 0), own.start))
                 yield waiting[0], batches.blended(waiting[1], None, before)
                 part = batches.blended(part, waiting[2], None)
-            table = dataclasses.replace(
-                table,
-                cells=table.cells[own],
-                values=table.values[own],
-                as_typed=table.as_typed[own],
+            waiting = (
+                self._table(stored[own], first),
+                part,
+                whole.cut(slice(own.stop, own.stop + SHARED)),
             )
-            waiting = table, part, whole.cut(slice(own.stop, own.stop + SHARED))
         assert waiting is not None
         yield waiting[:2]
-
-    def _edited(self, table: Table, part: Part, k: int, about: str) -> pa.Table:
-        """The values, errors or flags. Every batch must come out in the same types."""
-        arrays = part.values, part.stderr, np.where(part.filled, 1.0, 2.0 * np.isnan(part.values))
-        edits = [
-            tables.Edit(
-                j,
-                arrays[k][:, m],
-                part.filled[:, m] if k == 0 else None,
-                tables.FLAGS if k == 2 else 0,
-            )
-            for m, j in enumerate(table.columns.tolist())
-        ]
-        found = parquet.edited(table, edits, about)
-        return found.cast(
-            pa.schema([field.with_nullable(True) for field in found.schema], found.schema.metadata)
-        )

@@ -1,90 +1,110 @@
-"""Finds the header and the records in a grid of cells.
+"""Finds the table in a sheet: the longest run of rows of one shape, and the line that names them.
 
-The rules look at a sample of the top rows for the header, and at all rows for the rest.
+Whatever lies around that run, or in it without its shape, is a note, and is never changed.
 """
 
-import itertools
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 
-from gapless.files.tables import numbers
-from gapless.numerics.arrays import Bools
+from gapless.data import numbers
+from gapless.errors import InputError
+from gapless.files.tables import header as headers
+from gapless.files.tables import shapes as row_shapes
+from gapless.files.tables.header import Header
+from gapless.files.tables.shapes import COMMENT, Shapes
+from gapless.files.tables.sheet import Kind, Sheet
+from gapless.numerics.arrays import Ints
 
-_NOTE = r"(?i)^\s*(# |((grand |sub)?(totals?|sum|mean|average|median)):?\s*$)"
-
-
-def width(rows: Sequence[Sequence[str]]) -> int:
-    """The number of cells that the rows with numbers in them usually have."""
-    counts = Counter(len(row) for row in rows if any(map(numbers.looks_numeric, row)))
-    return max(counts, key=lambda size: (counts[size], size), default=0)
-
-
-def first_row(rows: Sequence[Sequence[str]]) -> int:
-    """The header, or else the first record: what comes before is a title or a comment."""
-    columns = width(rows)
-    numeric = [any(map(numbers.looks_numeric, row)) for row in rows]
-    used = len({j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell})
-
-    def filled(row: Sequence[str]) -> int:
-        return sum(map(bool, row))
-
-    for i, row in enumerate(rows):
-        if not filled(row) or len(row) < columns or row[0].startswith("sep="):
-            continue
-        following = next((later for later in rows[i + 1 :] if filled(later)), ())
-        names_follow = filled(following) > filled(row) and _all_names(following)
-        if (2 * filled(row) > used or numeric[i]) and not names_follow:
-            return i
-    return numeric.index(True)
+# Up to so many rows of figures directly above a line of names are metadata.
+_MOST_METADATA = 30
 
 
-def _all_names(row: Sequence[str]) -> bool:
-    return not any(numbers.looks_numeric(cell) or _is_gap(cell) for cell in row if cell)
+class Layout(NamedTuple):
+    header: int | None  # its row
+    names: list[str]
+    records: Ints
 
 
-def _is_gap(cell: str) -> bool:
-    return cell.lower() in numbers.GAP_WORDS
-
-
-def is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Names may be numbers themselves: years, wavelengths or station codes.
-
-    In doubt it is a header, since a record without gaps loses little by being left out.
-    """
-    words = [cell for cell in row if not (numbers.looks_numeric(cell) or _is_gap(cell))]
-    if _all_names(row) and any(not word[0].isdigit() for word in words):
-        return True
-    if any(_is_gap(cell) for cell in _trimmed(row)[1:]) or (words and words[0][0].isdigit()):
-        return False
-    if any(word[0].isalpha() for word in words) or any(re.match(r"0\d", cell) for cell in row[1:]):
-        return True
-    return _in_order(row) and not all(map(_in_order, below[:3]))
-
-
-def _trimmed(row: Sequence[str]) -> Sequence[str]:
-    return row[: max((j + 1 for j, cell in enumerate(row) if cell), default=0)]
-
-
-def _in_order(row: Sequence[str]) -> bool:
-    """Whether it counts up or down: in equal steps, or through more cells than chance allows."""
-    values = [float(cell) for cell in row if re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell)]
-    steps = [after - before for before, after in itertools.pairwise(values)]
-    monotone = bool(steps) and (min(steps) > 0 or max(steps) < 0)
-    return monotone and (
-        len(steps) > 6 or values[:2] == [0, 1] or (len(steps) > 1 and len(set(steps)) == 1)
+def find(
+    sheet: Sheet,
+    is_spaced: bool,
+    has_header: bool | None,
+    asked: Collection[str],
+    place: Callable[[int], str],
+) -> Layout | None:
+    """None without a column of figures. `asked` are names that the user expects in the header, and
+    `place` names a row for a message."""
+    if (shapes := row_shapes.of(sheet)) is None:
+        return None
+    sure = _largest_table(sheet, shapes)
+    header = None if has_header is False else headers.find(sheet, shapes, sure, is_spaced, asked)
+    if header is None and has_header:
+        header = Header(int(sure[0]), sheet.row(sure[0]))
+    names = header.names if header else [str(j + 1) for j in range(shapes.width)]
+    names = names + [""] * (shapes.width - len(names))
+    records = (
+        _column(sheet, shapes, header) if len(names) == 1 else _run(sheet, shapes, sure, header)
     )
+    for i in records[sheet.widths[records] > len(names)]:
+        # A remark may follow a record. A further number means that its cells have shifted.
+        beyond = (cells := sheet.row(i))[len(names) :]
+        if any(map(numbers.looks_numeric, beyond)) and not re.match(COMMENT, beyond[0]):
+            raise InputError(
+                f"{place(i)} has {len(cells)} cells, but the table has {len(names)} columns."
+            )
+    return Layout(header.row if header else None, names, records)
 
 
-def notes(
-    first_cells: pa.ChunkedArray, has_number: Bools, unlike_record: Bools, blank: Bools
-) -> Bools:
-    """Which rows under the header are no records: units, comments, totals and footnotes."""
-    note = ~has_number & unlike_record
-    note |= numbers.matches(first_cells, _NOTE)
-    last = int(np.flatnonzero(has_number).max(initial=0))
-    note[last:] |= np.maximum.accumulate(blank[last:])  # What follows a blank row is a footnote.
-    return note | blank
+def _largest_table(sheet: Sheet, shapes: Shapes) -> Ints:
+    """Its sure records. Another table begins where a blank line is followed by other names."""
+    sure = np.flatnonzero(shapes.is_sure)
+    is_names = (shapes.figures == 0) & (2 * shapes.words > shapes.has_figures.sum())
+    is_names &= 2 * sheet.count(Kind.WORD) > max(shapes.used.sum(), 2)
+    lines = np.flatnonzero(is_names & ~shapes.is_comment & (sheet.widths >= shapes.width))
+    heading = lines.searchsorted(sure) - 1  # the last line of names above each record
+    blanks = np.cumsum(shapes.is_blank)[sure]
+
+    def names(k: int) -> tuple[str, ...]:
+        return tuple(sheet.row(lines[heading[k]])) if heading[k] >= 0 else ()
+
+    def follows_metadata(k: int) -> bool:
+        words = list(filter(None, names(k)))
+        is_header = len(set(words)) == len(words) and (shapes.has_figures[0] or len(words) > 2)
+        return is_header and k <= min(_MOST_METADATA, len(sure) / 5)
+
+    headed = (np.flatnonzero(np.diff(heading) > 0) + 1).tolist()
+    starts = [k for k in headed if blanks[k] > blanks[k - 1] or follows_metadata(k)]
+    tables = defaultdict(list)
+    for start, rows in zip([0, *starts], np.split(sure, starts), strict=True):
+        tables[names(start)].append(rows)
+    return max(map(np.concatenate, tables.values()), key=len)
+
+
+def _column(sheet: Sheet, shapes: Shapes, header: Header | None) -> Ints:
+    """The records of a single column, in which an empty line is a gap."""
+    written = np.flatnonzero((sheet.widths > 0) & (shapes.words == 0) & ~shapes.is_comment)
+    rows = np.arange(header.row + 1 if header else written[0], written[-1] + 1)
+    return rows[~shapes.is_comment[rows]]
+
+
+def _run(sheet: Sheet, shapes: Shapes, sure: Ints, header: Header | None) -> Ints:
+    """The sure records, and the possible ones that lie among them or adjoin them."""
+    rows = np.arange(len(sheet))
+    may_be = (shapes.is_possible & ~shapes.is_sure) | (
+        shapes.is_mixed & ~shapes.is_sure & (rows > sure[0])
+    )
+    may_be[sure] = True
+    # Without a header to mark the start, a row of another width up there is a station's position.
+    may_be &= rows > header.row if header else (rows >= sure[0]) | (sheet.widths == shapes.width)
+    start = np.flatnonzero(~may_be[: sure[0]]).max(initial=-1) + 1
+    stop = sure[-1] + 1 + np.append(~may_be[sure[-1] + 1 :], True).argmax()
+    found = start + np.flatnonzero(may_be[start:stop])
+    if header and (names := sheet.row(header.row))[0]:  # Files that were joined repeat the header.
+        again = np.flatnonzero(numbers.bools(pc.equal(sheet.column(0, found), names[0])))
+        found = np.delete(found, [k for k in again if sheet.row(found[k]) == names])
+    return found

@@ -1,79 +1,115 @@
-"""Every row of a text file or a worksheet, as text and column by column."""
+"""Every cell of a text file or a worksheet as text, and roughly what each holds."""
 
-import itertools
+import enum
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from gapless.data import checks
-from gapless.files.tables.numbers import Mark
-from gapless.numerics.arrays import Ints
+from gapless.data import checks, numbers
+from gapless.files.tables.splice import TEXT
+from gapless.numerics.arrays import Bools, Ints
+from gapless.numerics.jit import kernel
+
+Bytes = NDArray[np.uint8]
 
 # What a cell takes at the least, from its text to its standard error.
-_BYTES_PER_CELL = 40
+BYTES_PER_CELL = 40
 
 
-class Style(NamedTuple):
-    """How a table was written, so that it can be written likewise."""
-
-    delimiter: str = ","
-    newline: str = "\n"
-    encoding: str = "utf_8"
-    decimal: Mark | None = None
-    suffix: str = ""
-    worksheet: tuple[Path, str] | None = None
+class Kind(enum.IntEnum):
+    EMPTY = 0
+    FIGURE = 1  # a number, a date, a clock, or a result such as <0.5
+    GAP = 2
+    WORD = 3
 
 
-@dataclass(frozen=True)
+_FIGURE = (
+    r"^(?:[<>≤≥~]? ?[-+−]?[.,]?\d[-+−\d\s.,:/'’eEdDTZ\x{a0}\x{202f}]*(?:[AP]M|UTC|GMT|[*#]+)?"
+    r"|(?i:[-+]?inf))$"
+)
+# A byte is a digit, may stand between digits, or is something else.
+_DIGIT, _OTHER = 1, 2
+_CLASSES = np.full(256, _OTHER, np.uint8)
+_CLASSES[list(b"+-.,:/ ")], _CLASSES[list(b"0123456789")] = 0, _DIGIT
+
+
+@dataclass(frozen=True, eq=False)
 class Sheet:
-    cells: pa.Table  # short rows are padded with empty cells
-    widths: Ints  # of the rows as they were written
-    beyond: dict[int, list[str]]  # the cells of long rows that lie past the last column
-    lines: Ints  # the line of the file on which each row ends
+    """Row i has the cells from `first[i]` up to `first[i + 1]`. An empty line has none."""
 
-    def rows(self, which: Sequence[int] | Ints) -> list[list[str]]:
-        which = np.asarray(which, np.int64)
-        if not len(which):
-            return []
-        first = int(which.min())  # Taking from a slice spares joining the whole columns.
-        some = self.cells.slice(first, int(which.max()) + 1 - first).take(which - first)
-        rows = zip(*(column.to_pylist() for column in some.columns), strict=True)
-        return [
-            [*row[: self.widths[i]], *self.beyond.get(i, ())]
-            for i, row in zip(which.tolist(), rows, strict=True)
-        ]
+    cells: pa.Array
+    first: Ints
+
+    def __len__(self) -> int:
+        return len(self.first) - 1
+
+    @functools.cached_property
+    def widths(self) -> Ints:
+        return np.diff(self.first)
+
+    def row(self, i: int) -> list[str]:
+        return self.cells[self.first[i] : self.first[i + 1]].to_pylist()
+
+    def column(self, j: int, rows: Ints) -> pa.Array:
+        """Empty where a row ends before it."""
+        index = pa.array(self.first[rows] + j, mask=self.widths[rows] <= j)
+        return self.cells.take(index).fill_null("")
+
+    @functools.cached_property
+    def kinds(self) -> Bytes:
+        """Of each cell. Most are plain digits, and only the others need a closer look."""
+        kinds = np.empty(len(self.cells), np.uint8)
+        _, offsets, text = self.cells.buffers()
+        offsets = np.frombuffer(offsets, np.int64)[: len(kinds) + 1]
+        _classes(np.frombuffer(text or b"", np.uint8), offsets, _CLASSES, kinds)
+        odd = np.flatnonzero((kinds != _DIGIT) & (offsets[1:] > offsets[:-1]))
+        coded = self.cells.take(odd).dictionary_encode()
+        words = pc.utf8_trim_whitespace(coded.dictionary)
+        tests = [numbers.matches(words, "^$"), numbers.gaps(words), numbers.matches(words, _FIGURE)]
+        found = np.select(tests, [Kind.EMPTY, Kind.GAP, Kind.FIGURE], Kind.WORD)
+        kinds[odd] = found[coded.indices.to_numpy()]
+        return kinds
+
+    def count(self, *kinds: Kind) -> Ints:
+        """Of such cells in each row."""
+        found = functools.reduce(np.logical_or, (self.kinds == kind.value for kind in kinds))
+        counts = np.zeros(len(self), np.int64)
+        _sums(found, self.first, counts)
+        return counts
+
+    def grid(self, width: int) -> Bytes:
+        """The kinds of the first so many cells of each row."""
+        size = f"A table of {len(self):,} × {width:,} cells"
+        checks.fits_in_memory(size, BYTES_PER_CELL * len(self) * width)
+        padded = np.append(self.kinds, np.zeros(width, np.uint8))
+        found = np.lib.stride_tricks.sliding_window_view(padded, width)[self.first[:-1]]
+        short = np.flatnonzero(self.widths < width)
+        found[short] *= np.arange(width) < self.widths[short, None]
+        return found
 
 
-def from_rows(rows: list[list[str]], lines: Sequence[int], width: int) -> Sheet:
-    checks.fits_in_memory(
-        f"A table of {len(rows):,} × {width:,} cells", _BYTES_PER_CELL * len(rows) * width
-    )
-    beyond = {i: row[width:] for i, row in enumerate(rows) if len(row) > width}
-    columns = itertools.islice(itertools.zip_longest(*rows, fillvalue=""), width)
-    cells = padded([pa.array(column, pa.string()) for column in columns], len(rows), width)
-    return Sheet(cells, np.array(list(map(len, rows)), np.int64), beyond, np.array(lines, np.int64))
+def of_rows(rows: Sequence[Sequence[str]]) -> Sheet:
+    cells = pa.array([cell for row in rows for cell in row], TEXT)
+    return Sheet(cells, np.cumsum([0, *map(len, rows)]))
 
 
-def padded(columns: list[pa.Array], length: int, width: int) -> pa.Table:
-    empty = [pa.repeat("", length)] * (width - len(columns)) if len(columns) < width else []
-    return pa.table(columns + empty, list(map(str, range(width))))
+@kernel
+def _classes(text: Bytes, offsets: Ints, table: Bytes, out: Bytes) -> None:
+    """The union of the classes of each cell's bytes."""
+    for k in range(len(out)):
+        found = 0
+        for i in range(offsets[k], offsets[k + 1]):
+            found |= table[text[i]]
+        out[k] = found
 
 
-def joined(parts: list[Sheet]) -> Sheet:
-    """One below the other. Each part counts its lines from 1."""
-    beyond: dict[int, list[str]] = {}
-    lines, rows, line = [], 0, 0
-    for part in parts:
-        beyond |= {rows + i: cells for i, cells in part.beyond.items()}
-        lines.append(line + part.lines)
-        rows, line = rows + len(part.lines), lines[-1].max(initial=line)
-    cells = pa.concat_tables([part.cells for part in parts])
-    size = f"A table of {rows:,} × {cells.num_columns:,} cells"
-    checks.fits_in_memory(size, _BYTES_PER_CELL * rows * cells.num_columns)
-    return Sheet(
-        cells, np.concatenate([part.widths for part in parts]), beyond, np.concatenate(lines)
-    )
+@kernel
+def _sums(flags: Bools, first: Ints, out: Ints) -> None:
+    for i in range(len(out)):
+        for k in range(first[i], first[i + 1]):
+            out[i] += flags[k]

@@ -1,0 +1,326 @@
+"""What a table means: its time, its series, its measurements and its gaps.
+
+This is decided here alone, for a DataFrame and for a file, for `fill` and for `smooth`.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gapless.data import names, steps
+from gapless.data.codes import Screen
+from gapless.data.matrix import Hints
+from gapless.data.pandas import measurements, series, stations
+from gapless.data.pandas import time as times
+from gapless.data.pandas.columns import Columns, Label, position
+from gapless.data.pandas.series import Arrangement
+from gapless.data.pandas.time import Time
+from gapless.errors import InputError
+from gapless.numerics.arrays import Bools, Floats, Ints
+from gapless.wording import counted, listed
+
+# Series of several quantities without places lie side by side if they have this many times, or one
+# for every two columns. Else too little is known of each column, and they lie end to end.
+_ENOUGH_TIMES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Meaning:
+    columns: Columns
+    hints: Hints
+    time: Time | None  # as found, even if rows repeat it and the arrangement has no times
+    measured: list[int]
+    rows: Ints  # those that are arranged. The others lack a time, or sum up the rest.
+    arrangement: Arrangement
+    screen: Screen
+    values: Floats  # (all rows, measured), with NaN for every kind of gap
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.columns.frame
+
+    @property
+    def names(self) -> list[Any]:
+        return [self.columns.names[j] for j in self.measured]
+
+    @property
+    def as_typed(self) -> Bools:
+        """Cells such as "<0.5", which are neither a number nor a gap."""
+        found = np.zeros(self.values.shape, bool)
+        for k, j in enumerate(self.measured):
+            if j in self.columns.as_typed:
+                found[:, k] = self.columns.as_typed[j]
+        return found
+
+    @property
+    def zeros(self) -> Floats:
+        """The standard errors of the rows that are set aside: 0, or NaN for a gap."""
+        return np.empty(0) if len(self.rows) == len(self.values) else 0 * self.values
+
+    @property
+    def labels(self) -> list[Label]:
+        measured = set(self.measured)
+        return [label for label in self.columns.labels if label.place not in measured]
+
+    def place(self, row: int) -> str:
+        """A row, for a message."""
+        return self.hints.place(row) if self.hints.place else f"the row {self.frame.index[row]}"
+
+    def places(self) -> Floats | None:
+        """(series, 2), if the table has each series' longitude and latitude."""
+        found = (column[self.rows] for column in stations.lonlat_among(self.labels))
+        each = [part for part in map(self.arrangement.for_each_series, found) if part is not None]
+        return np.column_stack(each) if len(each) == 2 else None
+
+    @functools.cached_property
+    def absent(self) -> int:
+        """How many steps have no row, in all series together."""
+        how = self.arrangement
+        # A wavelength or a depth may well change its step.
+        if (
+            how.times is None
+            or not self.time
+            or not (self.time.is_sure or self.time.evenness > 0.9)
+        ):
+            return 0
+        if not how.is_plain:
+            skipped = int(steps.skipped(np.sort(times.as_numbers(how.times))).sum())
+            return ((len(how.times) + skipped) * how.width - how.records.size) // how.records[
+                0
+            ].size
+        own = self.time.numbers[self.rows]
+        each = (steps.skipped(np.unique(own[rows])).sum() for rows in how.rows_of_each().values())
+        # A row that has lost its time is not absent as well.
+        return max(int(sum(each)) - int(np.isnan(self.time.numbers).sum()), 0)
+
+
+def read(frame: pd.DataFrame, hints: Hints, others: Sequence[Any] = ()) -> Meaning:
+    """`others` are columns that are not measured, beside those that the hints name."""
+    if frame.size == 0:
+        raise InputError(f"There is no data: its shape is {frame.shape}.")
+    screen = Screen(hints.missing, hints.trust_values)
+    screen.check_names(list(frame.columns))
+    columns = Columns(frame, screen)
+    keys = [columns.named(name) for name in hints.by or ()]
+    marks = [*others, *(hints.reject or ()), *[hints.mask] * isinstance(hints.mask, str)]
+    chosen = _chosen(columns, hints)
+    taken = {*(chosen or ()), *(label.place for label in (*keys, *map(columns.named, marks)))}
+    time = _time(columns, [label for label in columns.labels if label.place not in taken], hints)
+
+    def arranged(time: Time | None) -> Meaning:
+        measured = chosen or [j for j in measurements.find(columns, time) if j not in taken]
+        if not measured:
+            raise InputError(
+                "There is no column of measurements, only text and labels. To take a label for a "
+                "measurement, name it with --var, or in Python among the variables."
+            )
+        aside = measurements.summary_rows(columns)
+        rows = np.flatnonzero(~(aside | np.isnan(time.numbers) if time else aside))
+        how = series.single(len(rows), None)
+        draft = Meaning(columns, hints, time, measured, rows, how, screen, np.empty(0))
+        return _with_series(draft, [series.key(label, rows) for label in keys], taken)
+
+    found = arranged(time)
+    if time and not time.is_sure and found.arrangement.times is None:
+        found = arranged(None)
+    if not found.time and hints.time is None and _is_in_order(found):
+        counter = times.counter([label for label in found.labels if label.place not in taken])
+        found = arranged(counter) if counter else found
+    return _with_values(found)
+
+
+def _is_in_order(draft: Meaning) -> bool:
+    """Whether each row is much more like the next than like one far away."""
+    values = pd.DataFrame(draft.columns.values[:1000, draft.measured[:20]])
+    near, far = (values.diff(lag).abs().median() for lag in (1, len(values) // 3))
+    return len(values) >= 20 and (near < far / 3).mean() > 0.5
+
+
+def _chosen(columns: Columns, hints: Hints) -> list[int] | None:
+    frame = columns.frame
+    if hints.variables is None:
+        # A column alone is the data, and so are as many columns of numbers as there are places.
+        is_placed = np.shape(hints.lonlat)[:1] == (columns.is_numeric.sum(),)
+        is_placed = is_placed and isinstance(hints.lonlat, np.ndarray | list)
+        is_alone = frame.shape[1] == 1 and columns.is_numeric.all()
+        return np.flatnonzero(columns.is_numeric).tolist() if is_placed or is_alone else None
+    places = {name: j for j, name in enumerate(frame.columns)} if frame.columns.is_unique else {}
+    found = sorted({places[n] if n in places else position(frame, n) for n in hints.variables})
+    if text := [frame.columns[j] for j in found if not columns.is_numeric[j]]:
+        raise InputError(f"Column {text[0]!r} holds text, not numbers.")
+    return found
+
+
+def _time(columns: Columns, labels: list[Label], hints: Hints) -> Time | None:
+    time = hints.time
+    if time is None:
+        return times.find(labels, hints.date_format)
+    if time is False:
+        return None
+    known = [label.name for label in columns.labels]
+    is_names = isinstance(time, list | tuple) and all(isinstance(name, str) for name in time)
+    if np.ndim(time) == 0 or (is_names and (len(time) != len(columns.frame) or time[0] in known)):
+        return times.given(
+            list(map(columns.named, time if is_names else [time])), hints.date_format
+        )
+    if np.shape(time) != (rows := len(columns.frame),):
+        raise InputError(f"time must have shape ({rows},), not {np.shape(time)}.")
+    if (values := pd.Index(time)).dtype.kind in "iuf":
+        return Time({}, values)
+    return Time({}, times.given(Columns(pd.DataFrame({"time": values})).labels[1:], None).values)
+
+
+def _with_series(draft: Meaning, keys: list[pd.Index], taken: set[int]) -> Meaning:
+    time, rows, columns = draft.time, draft.rows, draft.columns
+    if not time and not keys:
+        return draft
+    when = time.values[rows] if time else pd.Index(np.arange(len(rows)))
+    parts = time.parts if time else {}
+    labels = [
+        series.key(label, rows)
+        for label in draft.labels
+        if label.name is not None and label not in parts and label.place not in taken
+        if not any(names.means(kind, label.name) for kind in ("flag", "time"))
+    ]
+    if keys:
+        how = (
+            series.by_keys(when, keys) if time else series.end_to_end(when, *series.numbered(keys))
+        )
+    elif (own := series.distinct(when)) is not None:
+        if len(months := _months(draft)) == 12:
+            how = series.years_by_months(time.values.to_numpy(float)[rows])  # type: ignore[union-attr]
+            return dataclasses.replace(draft, measured=months, arrangement=how)
+        values = columns.values[:, draft.measured[:20]][rows] if labels else np.empty(0)
+        how = series.of_own_times(own, labels, values) or series.single(len(rows), own)
+    else:
+        free = [columns.at(j) for j in draft.measured if j not in taken]
+        may_be_key = [label for label in free if label.is_whole or names.means("level", label.name)]
+        others = [series.key(label, rows) for label in may_be_key[:50]] * (len(draft.measured) > 1)
+        how = series.of_repeated_times(when, labels, others)
+        if how is None and (own := series.in_turn(when)) is not None:
+            how = series.single(len(rows), own)
+    if how is None:
+        return draft
+    if how.names is None:
+        return dataclasses.replace(draft, arrangement=how)
+    # What is fixed within each series, such as its elevation, describes it.
+    fixed = [
+        j
+        for j in draft.measured
+        if j not in taken and columns.at(j).is_complete
+        if columns.names[j] in how.keys or how.for_each_series(columns.values[rows, j]) is not None
+    ]
+    measured = [j for j in draft.measured if j not in fixed] or draft.measured
+    found = dataclasses.replace(draft, measured=measured, arrangement=how)
+    is_long_enough = how.length >= min(_ENOUGH_TIMES, how.width * len(measured) / 2)
+    is_placed = draft.hints.lonlat is not None or found.places() is not None
+    if how.side_by_side and not (is_long_enough or is_placed or len(measured) == 1):
+        how = series.end_to_end(how.times[how.records], how.series, how.names)  # type: ignore[index]
+    return dataclasses.replace(found, arrangement=how)
+
+
+def _months(draft: Meaning) -> list[int]:
+    """The columns from January to December, if each row is a year."""
+    assert draft.time is not None
+    years = draft.time.values
+    if years.dtype.kind != "f" or not (years.min() > 999 and years.max() < 2400):
+        return []
+    found = [
+        (j, names.month_number(name)) for j, name in zip(draft.measured, draft.names, strict=True)
+    ]
+    months = [j for j, month in found if month]
+    is_whole = (draft.time.known % 1 == 0).all() and years[draft.rows].is_unique
+    return months if is_whole and [m for _, m in found if m] == list(range(1, 13)) else []
+
+
+def _with_values(draft: Meaning) -> Meaning:
+    columns, screen = draft.columns, draft.screen
+    values = columns.values[:, draft.measured]
+    for flag, bad in (draft.hints.reject or {}).items():
+        _reject(values, draft, flag, bad)
+    views = list(zip(draft.names, values.T, strict=True))
+    for (_, view), cleared in zip(views, screen.cleared(views), strict=True):
+        if cleared is not view:
+            view[:] = cleared
+    if (infinite := np.isinf(values)).any():
+        i, k = np.argwhere(infinite)[0]
+        raise InputError(
+            f"At {draft.place(i)}, column {draft.names[k]!r} is infinite. "
+            "If that marks a gap, say so with --missing inf, or in Python with missing=np.inf."
+        )
+    return dataclasses.replace(draft, values=values)
+
+
+def _reject(values: Floats, draft: Meaning, flag: Any, bad: Any) -> None:
+    """A flag such as temp_qc or Q_temp is about the column it names, and any other about all."""
+    marks, given = draft.columns.named(flag).values, np.atleast_1d(np.asarray(bad, object))
+    numbers = pd.to_numeric(given, errors="coerce").astype(float)
+    rows = marks.isin(given) | pd.to_numeric(marks, errors="coerce").isin(
+        numbers[numbers == numbers]
+    )
+    lengths = np.array(
+        [
+            len(name) * (str(flag).startswith(name) or str(flag).endswith(f"_{name}"))
+            for name in map(str, draft.names)
+        ]
+    )
+    values[np.ix_(rows, lengths == lengths.max())] = np.nan
+
+
+def notes(table: Meaning, about_time: bool = True) -> list[str]:
+    """All that was decided, in words."""
+    how, lines = table.arrangement, _time_notes(table) if about_time else []
+    if how.records.ndim > 1:
+        lines.append("Years by months: they are taken as one monthly series.")
+    elif how.side_by_side:
+        size = f"{counted(how.length, 'time')} of {how.width:,} series"
+        lines.append(f"A long table: {size}, named by {listed(how.keys)}.")
+    elif how.names is not None:
+        lines.append(
+            f"{len(how.names):,} series, each on its own times, named by {listed(how.keys)}."
+        )
+    if absent := table.absent:
+        lines.append(f"It has no row for {counted(absent, 'time step')}.")
+    if len(aside := np.setdiff1d(np.arange(len(table.frame)), table.rows, True)):
+        lines.append(
+            f"Set aside, without a time or as a summary: {counted(len(aside), 'row')}, "
+            f"the first at {table.place(aside[0])}."
+        )
+    if table.columns.as_typed and (as_typed := table.as_typed & np.isnan(table.values)).any():
+        i, k = np.argwhere(as_typed)[0]
+        example = str(table.frame.iloc[i, table.measured[k]])[:30]
+        count = counted(int(as_typed.sum()), "cell")
+        lines.append(f"Kept as typed and left out of the fit: {count}, such as {example!r}.")
+    return lines + table.screen.report()
+
+
+def _time_notes(table: Meaning) -> list[str]:
+    time, hints = table.time, table.hints
+    if time and table.arrangement.times is not None:
+        named = [name for name in time.names if name is not None]
+        span = f", from {shown(time.values.min())} to {shown(time.values.max())}"
+        where = "column " + listed(named) if named else "the index"
+        lines = [f"Time: {where}{span}."] * bool(time.parts)
+        if table.arrangement.names is None and (repeats := len(time.known) - time.count):
+            lines.append(f"Taken in their order: {counted(repeats, 'row')} with a repeated time.")
+        return lines
+    if hints.time is False or hints.by or table.frame.shape[1] == 1:
+        return []
+    effect = "are taken as even steps" if len(table.measured) == 1 else "have no order"
+    if time:
+        return [
+            f"NO TIME IS USED, so the rows {effect}: {listed(time.names)} repeats, and no column "
+            "tells those rows apart. Name the series with --by, or further parts with --time."
+        ]
+    guess = times.likeliest(table.columns.labels)
+    which = f"If {guess.name!r} is the time, name it" if guess else "If there is one, name it"
+    return [f"NO TIME WAS FOUND, so the rows {effect}. {which} with --time, or in Python time=."]
+
+
+def shown(time: Any) -> str:
+    return str(time).removesuffix(" 00:00:00") if not isinstance(time, float) else f"{time:.15g}"
