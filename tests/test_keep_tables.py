@@ -313,3 +313,30 @@ def test_what_a_double_would_round_goes_into_a_workbook_as_text(rng):
         table["odd"][0].as_py(),
         table["day"][0].as_py(),
     )
+
+
+def test_an_open_document_keeps_the_values_of_all_its_sheets(rng):
+    def sheet(name, rows):
+        number, word = (
+            'o:value-type="float" o:value="{}"',
+            'o:value-type="string" o:string-value="{}"',
+        )
+        cells = [
+            ["" if v != v else (word if isinstance(v, str) else number).format(v) for v in row]
+            for row in rows
+        ]
+        lines = ("".join(f"<t:table-cell {cell}/>" for cell in row) for row in cells)
+        body = "".join(f"<t:table-row>{line}</t:table-row>" for line in lines)
+        return f'<t:table t:name="{name}">{body}</t:table>'
+
+    frame = frame_of(rng).assign(year=1950.0 + np.arange(N))
+    xml = sheet("data", [list(frame), *frame.to_numpy()]) + sheet("notes", [["=1+1", 7]])
+    with zipfile.ZipFile("in.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", re.sub(r"\bo:", "office:", re.sub(r"\bt:", "table:", xml)))
+    succeeds("fill in.ods -o out.xlsx")
+    out = pd.read_excel("out.xlsx", None, engine="openpyxl")
+    assert list(out["notes"]) == ["=1+1", 7]
+    assert out["data"].notna().all(axis=None)
+    np.testing.assert_array_equal(out["data"].where(frame.notna()), frame)

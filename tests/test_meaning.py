@@ -213,3 +213,10 @@ def test_no_real_extreme_is_a_code_or_a_typo():
         data = np.load(path)["truth"] if path.suffix == ".npz" else pd.read_csv(path)
         with warnings.catch_warnings(action="error", category=gapless.SuspectValueWarning):
             gapless.api.fill_input.read(data, Hints())
+
+
+def test_neither_a_class_of_the_values_nor_an_unused_measurement_names_series(rng):
+    noisy = rng.normal(size=N).round(1)
+    columns = {"date": DAYS, "x": noisy, "twin": noisy, "class": np.where(noisy > 0, "high", "low")}
+    assert read(columns, variables=["x"]).arrangement.keys == []
+    assert read(columns | {"date": DAYS[STEPS**2 % N]}, variables=["x"]).arrangement.keys == []

@@ -82,7 +82,9 @@ def test_an_attribute_that_netcdf_forbids():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
-@pytest.mark.parametrize("name", [*WRITERS, "v73.mat", "in.nc in2.nc", "in.cdf in2.cdf"])
+@pytest.mark.parametrize(
+    "name", [*WRITERS, "v73.mat", "in.nc in2.nc", "in.zarr in2.zarr", "in.cdf in2.cdf"]
+)
 def test_a_disk_that_fills_up_at_any_point(name):
     """In a process of its own, since the C libraries have crashed on this, some only at exit."""
     if name == "v73.mat":
@@ -90,7 +92,8 @@ def test_a_disk_that_fills_up_at_any_point(name):
     else:
         WRITERS[first := name.split()[0]](first)
     for later in name.split()[1:]:
-        SEA.assign(time=SEA.time + np.timedelta64(12, "D")).to_netcdf(later)
+        moved = SEA.assign(time=SEA.time + np.timedelta64(12, "D"))
+        (moved.to_zarr if later.endswith("zarr") else moved.to_netcdf)(later)
     succeeds(command := f"fill {name} -o out{Path(name).suffix} --force")
     before = contents()
     largest = max(len(data) for path, data in before.items() if str(path).startswith("out"))
@@ -104,6 +107,7 @@ for limit in range({largest} - 50, 0, -{largest // 7}):
     root = {"PYTHONPATH": str(Path(__file__).parents[1])}
     run = subprocess.run([sys.executable, "-Bc", code], capture_output=True, env=os.environ | root)
     assert (run.returncode, run.stderr.decode()) == (0, "")
+    assert not list(Path().glob(".gapless*"))
     assert contents() == before
 
 

@@ -50,7 +50,11 @@ class Label:
     def text(self) -> pa.Array:
         """Whole numbers come without a fraction, even from a column of floats."""
         if self.is_whole and self.values.dtype.kind in "iuf" and abs(self.known).max() < 2**53:
-            return pa.array(self.numbers, from_pandas=True).cast(pa.int64()).cast(pa.string())
+            return (
+                pa.array(self.numbers, mask=~np.isfinite(self.numbers))
+                .cast(pa.int64())
+                .cast(pa.string())
+            )
         return pc.utf8_trim_whitespace(as_text(self.values))
 
 

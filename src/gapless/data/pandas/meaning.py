@@ -181,10 +181,13 @@ def _with_series(draft: Meaning, keys: list[pd.Index], taken: set[int]) -> Meani
         return draft
     when = time.values[rows] if time else pd.Index(np.arange(len(rows)))
     parts = time.parts if time else {}
+    # A measurement that the user has not chosen is no label for all that.
+    numbers = measurements.find(columns, time) if draft.hints.variables else draft.measured
     labels = [
         series.key(label, rows)
         for label in draft.labels
         if label.name is not None and label not in parts and label.place not in taken
+        if label.place not in numbers
         if not any(names.means(kind, label.name) for kind in ("flag", "time"))
     ]
     if keys:
@@ -198,9 +201,9 @@ def _with_series(draft: Meaning, keys: list[pd.Index], taken: set[int]) -> Meani
         values = columns.values[:, draft.measured[:20]][rows] if labels else np.empty(0)
         how = series.of_own_times(own, labels, values) or series.single(len(rows), own)
     else:
-        free = [columns.at(j) for j in draft.measured if j not in taken]
+        free = [columns.at(j) for j in numbers if j not in taken]
         may_be_key = [label for label in free if label.is_whole or names.means("level", label.name)]
-        others = [series.key(label, rows) for label in may_be_key[:50]] * (len(draft.measured) > 1)
+        others = [series.key(label, rows) for label in may_be_key[:50]] * (len(numbers) > 1)
         how = series.of_repeated_times(when, labels, others)
         if how is None and (own := series.in_turn(when)) is not None:
             how = series.single(len(rows), own)

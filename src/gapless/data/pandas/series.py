@@ -202,6 +202,8 @@ def of_own_times(times: pd.Index, labels: Sequence[pd.Index], values: Floats) ->
         if _come_in_blocks(series):  # Each block starts again, or is a subject's own campaign.
             is_apart = names.means("subject", key.name) and steps.evenness(numbers) < 0.9
             found = is_apart or switches > 2 * series.max()
+        elif steps.evenness(numbers) > 0.9 and not names.means("subject", key.name):
+            found = False  # One logger's clock, and a class of its values such as "moderate".
         else:  # They take turns, and a value is nearer to its own subject's last than to any's.
             in_series = np.lexsort([numbers, series])
             own, any_ = (

@@ -1,5 +1,6 @@
 """A Zarr store that is open for writing, with the conventions by which xarray reads one."""
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -12,6 +13,7 @@ import xarray as xr
 import zarr
 from numpy.typing import NDArray
 from xarray.backends.zarr import FillValueCoder
+from zarr.core.sync import sync
 
 from gapless.errors import InputError
 from gapless.files import formats
@@ -30,23 +32,39 @@ def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> It
         for name in names:
             shutil.copyfile(Path(folder, name), target / name)
     is_consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata is not None
-    yield Store(zarr.open_group(path, mode="r+", use_consolidated=False))
-    if is_consolidated:
-        zarr.consolidate_metadata(path)
+    with _finishing():
+        yield Store(zarr.open_group(path, mode="r+", use_consolidated=False))
+        if is_consolidated:
+            zarr.consolidate_metadata(path)
 
 
 @contextlib.contextmanager
 def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator["Store"]:
     """A new store with the tree's groups, attributes and variables, but no values."""
     is_old = tree.path and formats.of(tree.path) == "Zarr" and (tree.path / ".zgroup").exists()
-    root = zarr.open_group(path, mode="w-", zarr_format=2 if is_old else 3)
-    store = Store(root)
-    for name, dataset in tree.groups.items():
-        (root if name == ROOT else root.require_group(name)).update_attributes(_json(dataset.attrs))
-        for key, variable in dataset.variables.items():
-            store.add(name, key, variable)
-    yield store
-    zarr.consolidate_metadata(path)
+    with _finishing():
+        store = Store(root := zarr.open_group(path, mode="w-", zarr_format=2 if is_old else 3))
+        for name, dataset in tree.groups.items():
+            group = root if name == ROOT else root.require_group(name)
+            group.update_attributes(_json(dataset.attrs))
+            for key, variable in dataset.variables.items():
+                store.add(name, key, variable)
+        yield store
+        zarr.consolidate_metadata(path)
+
+
+@contextlib.contextmanager
+def _finishing() -> Iterator[None]:
+    """When one write fails, Zarr goes on with the others, and would make the removed draft again."""
+
+    async def others() -> None:
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    try:
+        yield
+    finally:
+        sync(others())
 
 
 class Store:

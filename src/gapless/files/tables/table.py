@@ -62,7 +62,9 @@ class Table:
         def read(j: int) -> Any:
             column = self.cells[j]
             if self.locked and j in self.locked:
-                column = pc.if_else(self.locked[j], "=", spelling.as_text(column, self.mark))
+                column = pc.if_else(
+                    self.locked[j], "=formula, or merged", spelling.as_text(column, self.mark)
+                )
             if pa.types.is_nested(column.type):
                 return np.zeros(len(column), bool)
             if is_text(column) and self.is_typed:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -204,14 +205,13 @@ def _style(text: Text, rows: Ints, j: int) -> _Style:
         return _Style()
     leads = {span[: len(span) - len(span.lstrip())] for span in filled}
     is_padded = text.dialect.delimiter == " " or any(span != span.strip() for span in spans)
-    # One space after each comma is no alignment, even where all numbers are equally long.
-    is_aligned = is_padded and len(set(map(len, spans))) == 1 and "\t" not in "".join(leads)
-    if (
-        text.dialect.delimiter != " "
-        and leads == {" "}
-        and not any(s.endswith(" ") for s in filled)
-    ):
-        is_aligned = is_aligned and any(not span.strip() or span.startswith("  ") for span in spans)
+    # A mark for a gap or a footnote may stick out of its column.
+    width, count = Counter(map(len, filled)).most_common(1)[0]
+    is_aligned = is_padded and count >= 0.7 * len(filled) and "\t" not in "".join(leads)
+    # Where one space stands before every number, it may be chance that they are equally long.
+    if leads <= {"", " "} and not any(span.endswith(" ") for span in filled):
+        is_aligned = is_aligned and all(len(span) == width for span in spans)
+        is_aligned &= text.dialect.delimiter == " " or any(s.startswith("  ") for s in spans)
     figures = [
         m
         for span in filled
@@ -223,7 +223,7 @@ def _style(text: Text, rows: Ints, j: int) -> _Style:
         2 * sum(span.lstrip().startswith('"') and not (is_comma and "," in span) for span in filled)
         > len(filled),
         "" if is_aligned and not is_left else min(leads, key=len),
-        len(spans[0]) if is_aligned else None,
+        width if is_aligned else None,
         is_left,
         max((len(figure[1] or "") for figure in figures), default=None),
         figures[0][2] if figures and all(figure[2] for figure in figures) else "",

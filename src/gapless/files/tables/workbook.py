@@ -55,7 +55,7 @@ def read(path: Path, reading: Reading, asked: Collection[str]) -> Table:
         if not (rows := values.get(title)):
             raise InputError(f"{path} is empty.")
         xml = Worksheet(package.parts[package.sheet(title)]) if package else None
-        spans = pages[title].merged_cell_ranges or ()
+        spans = () if suffix == ".ods" else pages[title].merged_cell_ranges or ()
     shape = len(rows), len(rows[0])
     is_taken = xml.is_computed(shape) if xml else np.zeros(shape, bool)
     for (top, left), (bottom, right) in spans:
