@@ -1,3 +1,9 @@
+import os
+
+# Tests run side by side, one on each core. OpenBLAS's idle threads spin, and would take the cores
+# from the other tests. It reads this when NumPy is first imported.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
-from threadpoolctl import threadpool_info
 
 from gapless.numerics import (
     brent,
@@ -140,17 +139,20 @@ def test_tasks_cover_their_range_once(rng, length, seconds):
 
 
 def test_any_thread_can_hold_blas_and_any_can_let_it_go():
-    def counts():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-
-    before, hold = counts(), threads.serial_blas()
-    with threads.serial_blas():
-        pass
-    with ThreadPoolExecutor(1) as other:
-        other.submit(hold.__enter__).result()
-        assert set(counts()) == {1}
-        hold.__exit__(None, None, None)
-        assert counts() == before
+    hold = threads.serial_blas()
+    for pool in (pools := threads._blas().lib_controllers):
+        pool.set_num_threads(2)
+    try:
+        with threads.serial_blas():
+            pass
+        with ThreadPoolExecutor(1) as other:
+            other.submit(hold.__enter__).result()
+            assert [pool.num_threads for pool in pools] == [1] * len(pools)
+            hold.__exit__(None, None, None)
+        assert [pool.num_threads for pool in pools] == [2] * len(pools)
+    finally:
+        for pool in pools:
+            pool.set_num_threads(1)
 
 
 @pytest.mark.parametrize("noise", [0.1, 3e-4, 1e-7])

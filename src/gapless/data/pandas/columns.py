@@ -49,12 +49,9 @@ class Label:
     @functools.cached_property
     def text(self) -> pa.Array:
         """Whole numbers come without a fraction, even from a column of floats."""
-        if self.is_whole and self.values.dtype.kind in "iuf" and abs(self.known).max() < 2**53:
-            return (
-                pa.array(self.numbers, mask=~np.isfinite(self.numbers))
-                .cast(pa.int64())
-                .cast(pa.string())
-            )
+        numbers = self.numbers if self.values.dtype.kind in "iuf" else None
+        if numbers is not None and self.is_whole and abs(self.known).max() < 2**53:
+            return pa.array(numbers, mask=~np.isfinite(numbers)).cast(pa.int64()).cast(pa.string())
         return pc.utf8_trim_whitespace(as_text(self.values))
 
 

@@ -55,7 +55,7 @@ def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Itera
 
 @contextlib.contextmanager
 def _finishing() -> Iterator[None]:
-    """When one write fails, Zarr goes on with the others, and would make the removed draft again."""
+    """When one write fails, Zarr goes on with the others, which would remake a removed draft."""
 
     async def others() -> None:
         while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
