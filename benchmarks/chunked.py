@@ -130,6 +130,13 @@ def large_cubes(wanted):
         before = took, memory
 
 
+# As docs/large-data.md advises.
+KEEP_FREED_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+
+
 def workers(wanted):
     import dask
     from dask.distributed import Client, LocalCluster
@@ -139,7 +146,11 @@ def workers(wanted):
         values = gapless.fill(array).values
     for count in 1, 2:
         options = {"n_workers": count, "threads_per_worker": 1, "dashboard_address": None}
-        with LocalCluster(**options) as cluster, Client(cluster):
+        with (
+            dask.config.set(KEEP_FREED_MEMORY),
+            LocalCluster(**options) as cluster,
+            Client(cluster),
+        ):
             times.append(min(once(values.compute)[0] for _ in range(3)))
     yield {
         "cube": "365 × 96 × 96, in four blocks",

@@ -13,12 +13,19 @@ from benchmarks import fill_peers
 from benchmarks.measure import SHARED, Target, peak_bytes, seconds, timed
 from tests.synthetic import moving_field, scattered
 
+# The most that our error may be, as a share of these peers', in the geometric mean.
+GOALS = {"best": 0.75, "dineof": 0.4, "regem": 0.66}
+# Columns of peers.csv that hold the least of the others, and an earlier gapless.
+NO_PEERS = "best", "released"
 
-def load(wanted):
+
+def load(wanted, part=""):
     if not (folder := SHARED / "cases").exists():
         return []
     sys.path.append(str(folder))
-    return [case for case in importlib.import_module("cases").load() if wanted(case.name)]
+    return [
+        case for case in importlib.import_module("cases").load(folder / part) if wanted(case.name)
+    ]
 
 
 def score(case, values):
@@ -32,11 +39,11 @@ def once(function, *arguments, **options):
     return time.perf_counter() - start, result
 
 
-def accuracy(wanted):
+def accuracy(wanted, part="", goals=GOALS):
     """The peers' errors are the recorded ones. `fill-peers` runs them again."""
-    if not (cases := load(wanted)):
+    if not (cases := load(wanted, part)):
         return
-    with (SHARED / "cases" / "peers.csv").open() as file:
+    with (SHARED / "cases" / part / "peers.csv").open() as file:
         recorded = {
             row.pop("case"): {k: float(v) for k, v in row.items() if v}
             for row in csv.DictReader(file)
@@ -51,7 +58,7 @@ def accuracy(wanted):
             ratios[name].append(ours / peers[name])
         coverages.append(100 * case.coverage(*result.interval(0.9)))
         foreseen.append(result.validation.error / case.error(result.values))
-        best = min((name for name in peers if name not in ("best", "trial")), key=peers.get)
+        best = min((name for name in peers if name not in NO_PEERS), key=peers.get)
         yield {
             "case": case.name,
             "ours": f"{ours:.4g}",
@@ -62,8 +69,8 @@ def accuracy(wanted):
             "time": seconds(took),
         }
     means = {
-        name: Target(gmean(found), at_most=most, unit="")
-        for (name, found), most in zip(ratios.items(), (0.75, 0.4, 0.66), strict=True)
+        name: Target(gmean(found), at_most=goals[name], unit="") if goals else f"{gmean(found):.3f}"
+        for name, found in ratios.items()
         if found
     }
     held, near = sum(85 <= c <= 95 for c in coverages), sum(abs(f - 1) <= 0.25 for f in foreseen)
@@ -78,6 +85,10 @@ def accuracy(wanted):
         "foreseen / true error": f"{near} of {len(cases)} within 25 %",
         "time": "",
     }
+
+
+def wider_accuracy(wanted):
+    return accuracy(wanted, "wider", goals=None)
 
 
 def against_chained(wanted):
@@ -160,6 +171,7 @@ def growth(wanted):
 
 TABLES = {
     "fill": ("The default fill on real data", accuracy),
+    "fill-wider": ("The same on data that did not guide the design", wider_accuracy),
     "fill-speed": ("The default fill's time against chained equations", against_chained),
     "fill-draws": ("A regression slope pooled from 20 draws", pooled_slopes),
     "fill-growth": ("How the default fill's time and memory grow", growth),

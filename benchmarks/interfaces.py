@@ -12,7 +12,8 @@ import numpy as np
 
 import gapless
 from benchmarks.measure import Target, seconds, timed
-from gapless.api import fill as api
+from gapless.api import fitting
+from gapless.api.fill_options import Options
 from gapless.data.matrix import Hints
 from gapless.files import document, opening
 from tests.command import succeeds
@@ -81,8 +82,8 @@ def through_gapless(source, output):
         return mock.Mock(estimate=Estimate(guess, noise[1], normal()), hidden=None)
 
     reading, found = timed(lambda: opening.read([source], document.Reading(), Hints()), 3.0)
-    with mock.patch.object(api, "_fit", means):
-        result = api.run(found.data, found.hints(Hints()), api.Options())
+    with mock.patch.object(fitting, "_fit", means):
+        result = fitting.run(found.data, found.hints(Hints()), Options())
     assert result.values is not result.stderr  # Reading them computes them.
     paths = [output, *document.companions(output, document.fill_parts(0))]
     target = document.Target(output, {path: path for path in paths}, "benchmark")

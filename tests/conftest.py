@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.brief import shorten_the_fit
+
 # The same examples on every run, and no deadline, since a first call compiles.
 settings.register_profile(
     "seeded",
@@ -28,3 +30,10 @@ def rng():
 @pytest.fixture
 def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def brief_fit():
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_the_fit(patch.setattr)
+        yield

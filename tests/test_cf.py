@@ -13,7 +13,7 @@ from tests.command import fails, succeeds
 from tests.synthetic import rms
 from tests.test_keep_grids import DIMS, SHAPE, field, plain_netcdf, put
 
-pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
 
 
 def test_netcdfs_default_fill_is_a_gap_only_in_netcdf(rng):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import gapless
-from gapless.api import fill as api
+from gapless.api import fitting as api
 from tests.synthetic import factor_data, moving_field, rms, scattered
 
 KINDS = "table", "series", "stations", "field", "image"
@@ -173,7 +173,7 @@ def test_a_long_table_uses_similar_records_only_if_they_help(rng, curved):
     X = hide(
         rng, np.column_stack([a, a**2 if curved else a]) + 0.3 * rng.normal(size=(4500, 2)), 0.1
     )
-    assert ("similar 0" in gapless.fill(X)._method.estimate.calibration.weights) == curved
+    assert ("similar records" in gapless.fill(X)._method.estimate.calibration.stages) == curved
 
 
 @pytest.mark.parametrize("placed", [True, False])

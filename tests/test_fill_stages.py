@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from gapless.methods.fill import covariance, hiding, mixture, similar, space, temporal
-from gapless.methods.fill.gaussian import Gaussian
+from gapless.methods.fill import space, validation
+from gapless.methods.fill.covariance import em, terms
+from gapless.methods.fill.covariance.gaussian import Gaussian
+from gapless.methods.fill.stages import kriging, spectra
 from gapless.numerics.conditional import Gaps
 from gapless.numerics.inverses import inverses
 from gapless.numerics.patterns import group
@@ -35,7 +37,7 @@ def test_conditional_gaussians(rng, n, p, share):
 @pytest.mark.parametrize("placed", [True, False])
 def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     p, gaps = 9, rng.random((20, 9)) < 0.3
-    prior = mixture.Prior(
+    prior = terms.Prior(
         space.kernels(rng.random((p, 3))) if placed else None, rng.uniform(1, 2, p), False
     )
     R = random_covariance(rng, p)
@@ -43,7 +45,7 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     Z = np.where(gaps, np.nan, rng.normal(size=gaps.shape))
 
     def model(w):
-        return mixture.regularized(R, w, mixture.mix(w, prior), prior) + (w[0] + w[2]) * L
+        return terms.covariance(R, L, terms.mix(w, prior), prior)
 
     def log_likelihood(w):
         parts = ((model(w)[np.ix_(~m, ~m)], z[~m]) for z, m in zip(Z, gaps, strict=True))
@@ -52,7 +54,7 @@ def test_the_weights_follow_the_likelihoods_gradient(rng, placed):
     w = rng.uniform(0.1, 1, 39 if placed else 6)
     gaussian = Gaussian(np.zeros(p), model(w))
     x, given = gaussian.complete(Z, Gaps(gaps))
-    fits, expected = mixture.likelihood_terms(R, L, gaussian.precision, x, given.summed(p), prior)
+    fits, expected = terms.gradient(R, L, gaussian.precision, x, given.summed(p), prior)
     slopes = [
         (log_likelihood(w + step) - log_likelihood(w - step)) / 2e-6
         for step in 1e-6 * np.eye(len(w))
@@ -65,9 +67,9 @@ def test_the_folds_settle_on_long_gaps_in_trending_data(rng):
     truth = (truth - truth.mean(axis=0)) / truth.std(axis=0)
     Z = truth + 0.001 * rng.normal(size=truth.shape)
     Z[:20, ::2] = np.nan
-    parts = [Z[rows] for rows in covariance.split(50, 10, True, rng)]
-    prior, weights = mixture.Prior(None, np.ones(120), False), np.array([1, 1e-4, 0, 0, 0, 0])
-    model = covariance.fit(parts, prior, covariance.Schedule(0, 60, False), weights)
+    parts = [Z[rows] for rows in em.split(50, 10, True, rng)]
+    prior, weights = terms.Prior(None, np.ones(120), False), np.array([1, 1e-4, 0, 0, 0, 0])
+    model = em.fit(parts, prior, em.Schedule(0, 60, False), weights)
     assert model.overall.covariance.diagonal().max() < 10
 
 
@@ -77,7 +79,7 @@ def test_the_time_stage_is_a_conditional_gaussian(rng):
     power, gaps = rng.lognormal(size=(n, p)), rng.random((n, p)) < 0.4
     turn = np.kron(scipy.fft.dct(np.eye(n), axis=0, norm="ortho"), (modes / np.sqrt(d)).T)
     A, m, x = turn.T @ (turn / power.reshape(-1, 1)), gaps.ravel(), rng.normal(size=(n, p))
-    series = temporal.Series(
+    series = spectra.Series(
         gaps, [(np.arange(f, n, 2), Gaussian(np.zeros(p), C)) for f in range(2)], modes
     )
     series.use(power)
@@ -98,8 +100,8 @@ def test_similar_records_are_kriged(rng):
     P = np.linalg.inv(random_covariance(rng, p))
     gaps[0] = np.arange(p) < 10
     variances = gaps * rng.uniform(0.1, 1, (n, p))
-    donors = similar.Donors(values.T.copy(), variances.T.copy(), values @ P, np.arange(n))
-    found = similar.corrections(np.where(gaps, np.nan, values), inverses(P, group(gaps)), donors)
+    donors = kriging.Donors(values.T.copy(), variances.T.copy(), values @ P, np.arange(n))
+    found = kriging.corrections(np.where(gaps, np.nan, values), inverses(P, group(gaps)), donors)
     for i in np.flatnonzero(gaps.any(axis=1))[:4]:
         m = gaps[i]
         squares = ((values[:, None] - values) ** 2 + variances[:, None] + variances)[..., ~m]
@@ -128,15 +130,15 @@ def test_tiles_fill_each_variable_once(rng):
 def test_hidden_values_come_in_the_shapes_of_the_gaps(rng):
     gaps = np.zeros((200, 5), bool)
     gaps[20:60, 1] = gaps[100:140, 3] = True
-    for mask in hiding.rounds(gaps, np.ones(200, bool), True, None, rng):
+    for mask in validation.rounds(gaps, np.ones(200, bool), True, None, rng):
         assert not (mask & gaps).any()
         assert mask.any(axis=0).tolist() == [False, True, False, True, False]
-        assert hiding.persist(mask)
+        assert validation.persist(mask)
 
 
 def test_validation_leaves_each_variable_some_values(rng):
     gaps = np.zeros((200, 5), bool)
     gaps[:100, 1] = True
-    masks = hiding.rounds(gaps, np.ones(200, bool), True, None, rng)
+    masks = validation.rounds(gaps, np.ones(200, bool), True, None, rng)
     assert masks[0][:, 1].nonzero()[0].tolist() == list(range(130, 200))
     assert all(mask[:, 1].sum() <= 70 for mask in masks)

@@ -16,7 +16,7 @@ from tests.synthetic import cube
 SHARED = Path(__file__).parents[2] / "shared" / "files"
 
 pytestmark = [
-    pytest.mark.usefixtures("in_a_new_folder"),
+    pytest.mark.usefixtures("in_a_new_folder", "brief_fit"),
     pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:.*multiple fill values"),
 ]
 

@@ -19,7 +19,7 @@ import zarr
 from tests.command import fails, succeeds
 
 pytestmark = [
-    pytest.mark.usefixtures("in_a_new_folder"),
+    pytest.mark.usefixtures("in_a_new_folder", "brief_fit"),
     pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type"),
 ]
 

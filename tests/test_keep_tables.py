@@ -29,7 +29,7 @@ from gapless.cli.resources import Resources
 from gapless.files.tables import text
 from tests.command import fails, succeeds
 
-pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
 
 N = 40
 DAYS = pd.date_range("2021-03-01", periods=N)

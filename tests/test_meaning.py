@@ -14,6 +14,7 @@ from gapless.data.matrix import Hints
 from gapless.data.pandas import meaning
 from tests.synthetic import rms
 
+pytestmark = pytest.mark.usefixtures("brief_fit")
 SHARED = Path(__file__).parents[2] / "shared"
 N = 120
 LEVEL = np.sin(np.arange(N) / 7).round(3)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gapless
+from gapless.numerics import simd
 
 JOBS = """
 import numpy as np, gapless
@@ -60,6 +61,24 @@ def test_the_same_results_with_the_jit_off(tmp_path):
     with np.load(tmp_path / "off.npz") as off:
         for compiled, plain in zip(here["results"], off.values(), strict=True):
             np.testing.assert_allclose(plain, compiled, atol=1e-7)
+
+
+def test_the_same_results_at_the_other_vector_width(tmp_path):
+    """LLVM splits vectors that are too wide for the processor, so either width runs anywhere."""
+    other = 12 - simd.WIDTH
+    choose = f"""
+import numba
+usual, numba.config.CPU_FEATURES = numba.config.CPU_FEATURES, {"+avx512f" * (other == 8)!r}
+from gapless.numerics import simd
+numba.config.CPU_FEATURES = usual
+assert simd.WIDTH == {other}
+"""
+    exec(JOBS, here := {})
+    saving = f"np.savez({str(tmp_path / 'other.npz')!r}, *results)"
+    python(f"{choose}{JOBS}{saving}", NUMBA_CACHE_DIR=str(tmp_path))
+    with np.load(tmp_path / "other.npz") as found:
+        for ours, theirs in zip(here["results"], found.values(), strict=True):
+            np.testing.assert_allclose(theirs, ours, atol=1e-7)
 
 
 def test_works_where_no_cache_can_be_written(tmp_path):

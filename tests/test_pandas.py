@@ -8,6 +8,8 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import gapless
 from tests.synthetic import moving_field, scattered
 
+pytestmark = pytest.mark.usefixtures("brief_fit")
+
 
 @pytest.fixture
 def network(rng):

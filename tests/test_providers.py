@@ -14,7 +14,7 @@ from tests.command import fails, succeeds
 
 FOLDER = Path(__file__).parent / "providers"
 
-pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
 
 BUOY = "YY MM DD hh mm"
 # The records, the time's columns, and each variable's gaps.

@@ -73,7 +73,7 @@ def test_in_a_browser(rng, tmp_path):
         (
             lambda rng: cube(rng, (8, 10, 12))[0],
             {},
-            ["sst (degC), 2020-01-0", "tapered by distance"],
+            ["sst (degC), 2020-01-0", "tapered by distance", "stages: across variables"],
             [],
         ),
         (lambda rng: cube(rng, (1, 9, 9))[0].sst[0], {}, ["Standard error"], ["along time"]),

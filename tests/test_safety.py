@@ -17,7 +17,7 @@ from tests.synthetic import cube
 from tests.test_keep_grids import awkward_v73
 
 pytestmark = [
-    pytest.mark.usefixtures("in_a_new_folder"),
+    pytest.mark.usefixtures("in_a_new_folder", "brief_fit"),
     pytest.mark.filterwarnings("ignore:Consolidated metadata"),
 ]
 
@@ -99,7 +99,9 @@ def test_a_disk_that_fills_up_at_any_point(name):
     largest = max(len(data) for path, data in before.items() if str(path).startswith("out"))
     code = f"""
 import resource
+from tests.brief import shorten_the_fit
 from tests.command import fails
+shorten_the_fit()
 for limit in range({largest} - 50, 0, -{largest // 7}):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
     assert "was not written" in fails({command!r})

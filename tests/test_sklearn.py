@@ -10,7 +10,10 @@ import gapless
 from gapless.sklearn import GapImputer, KernelRegressor, RegEMImputer
 from tests.synthetic import factor_data, rms, scattered
 
-pytestmark = pytest.mark.filterwarnings("ignore::gapless.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::gapless.ConvergenceWarning"),
+    pytest.mark.usefixtures("brief_fit"),
+]
 
 
 @checks.parametrize_with_checks([GapImputer(), RegEMImputer(), KernelRegressor()])

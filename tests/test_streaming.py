@@ -12,7 +12,7 @@ import xarray as xr
 
 import gapless
 from gapless.cli.resources import Resources
-from gapless.files.grids import workspace
+from gapless.files import workspace
 from gapless.files.tables import batches
 from tests.command import fails, succeeds
 from tests.synthetic import cube, moving_field, rms, scattered

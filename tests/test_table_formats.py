@@ -16,7 +16,7 @@ import gapless
 from tests.command import fails, succeeds
 from tests.synthetic import moving_field, scattered
 
-pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
 
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gapless.api import fill, fill_input
+from gapless.api import fill_input, fitting
 from gapless.api.fill_result import Filled, FillResult
 from gapless.errors import InputError
 from gapless.methods.fill import timeline
@@ -117,4 +117,4 @@ def filled(fitted: FillResult, window: Any, clock: Clock) -> Filled:
         return result
     places = fitted._cells.matrix
     matrix = dataclasses.replace(cells.matrix, lonlat=places.lonlat, layers=places.layers)
-    return fill.on_matrix(matrix, fitted._options)
+    return fitting.on_matrix(matrix, fitted._options)

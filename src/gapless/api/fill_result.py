@@ -3,21 +3,22 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from gapless.api import levels
 from gapless.api.fill_input import Job, times
+from gapless.api.fill_options import Options
 from gapless.api.summary import Row, Summary, Validation, rms
 from gapless.data import checks
 from gapless.data.matrix import Matrix
-from gapless.methods.fill.calibration import FEWEST, Estimate, Hidden
-from gapless.methods.fill.problem import mean_and_spread
+from gapless.methods.fill.calibration import Estimate, Hidden
+from gapless.methods.fill.marginals import mean_and_spread
+from gapless.methods.fill.model import Model
+from gapless.methods.fill.plan import Plan
+from gapless.methods.fill.validation import FEWEST
 from gapless.numerics.arrays import Bools, Floats
-
-if TYPE_CHECKING:
-    from gapless.api.fill import Options
 
 # Columns whose spreads differ by more than this factor are taken to be in different units.
 _SAME_UNIT = 10
@@ -101,7 +102,7 @@ class FillResult(Filled):
         self,
         matrix: Matrix,
         job: Job,
-        options: "Options",
+        options: Options,
         method: Method | None,
         fit_later: Callable[[], Method | None] | None,
     ) -> None:
@@ -119,6 +120,11 @@ class FillResult(Filled):
     def model(self) -> "FillModel":
         """The fitted model: its mean, its covariance, and `fill` for new records."""
         return FillModel(self._cells, self._method)
+
+    @property
+    def plan(self) -> Plan | None:
+        """What the default method chose for these data, to be printed. None for other methods."""
+        return self._method.problem.plan if isinstance(self._method, Model) else None
 
     @functools.cached_property
     def _hidden(self) -> Hidden | None:

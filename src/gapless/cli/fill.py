@@ -15,7 +15,7 @@ from gapless.files import document, formats
 from gapless.files.output import replacing
 
 if TYPE_CHECKING:
-    from gapless.api.fill import Options
+    from gapless.api.fill_options import Options
     from gapless.api.summary import Summary
 
 # What the library cannot say, since it knows no flags.
@@ -107,7 +107,7 @@ def _options(
     flags: dict[str, Any], published: dict[str, Any], voice: Voice, report: bool
 ) -> Options:
     from gapless.api.display import Display
-    from gapless.api.fill import Options
+    from gapless.api.fill_options import Options
 
     bounds, longest = (flags["lower"], flags["upper"]), flags["max_gap"]
     if (

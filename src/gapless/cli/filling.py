@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gapless.api import display, fill
-from gapless.api.fill import Options
+from gapless.api import display, fitting
+from gapless.api.fill_options import Options
 from gapless.api.fill_result import FillResult
 from gapless.api.summary import Summary
 from gapless.cli.resources import Resources
@@ -41,7 +41,7 @@ class Run:
             return self._in_blocks(source)
         shown = self.room.shown and self.options.method != "regem"
         with display.bar("Filling", shown, measured=self.options.method == "auto") as advance:
-            result = fill.run(source.data, source.hints(self.hints), self.options, advance)
+            result = fitting.run(source.data, source.hints(self.hints), self.options, advance)
         source.write_fill(self.target, result, self.draws)
         self._write_report(result, "")
         return dataclasses.replace(result.summary, notes=source.notes + result.summary.notes)

@@ -20,7 +20,7 @@ from gapless.wording import counted
 
 if TYPE_CHECKING:
     from gapless.files.document import Target
-    from gapless.files.grids.workspace import Workspace
+    from gapless.files.workspace import Workspace
 
 # What the command and each worker hold before any data, and what a block takes for each cell.
 _PROCESS_BYTES, _BLOCK_BYTES = 330 * 2**20, 36
@@ -57,11 +57,11 @@ class Resources:
 
     @staticmethod
     def of(flags: dict[str, Any]) -> Resources:
-        import psutil
+        from gapless.numerics import machine
 
         if flags["workers"] and flags["scheduler"]:
             raise click.UsageError("--workers and --scheduler exclude each other.")
-        memory = flags["memory"] or psutil.virtual_memory().available // 2
+        memory = flags["memory"] or machine.free_memory() // 2
         return Resources(memory, flags["workers"], flags["scheduler"], not flags["quiet"])
 
     def holds(self, size: float) -> bool:
@@ -98,7 +98,7 @@ class Resources:
         """All but the blocks themselves is computed in this process."""
         import dask
 
-        from gapless.files.grids import workspace
+        from gapless.files import workspace
 
         workers, side = self.plan()
         about = f"{target.about}\nIn blocks of {side} pixels."

@@ -14,7 +14,7 @@ from gapless.files import document, formats
 from gapless.files.output import replacing
 
 if TYPE_CHECKING:
-    from gapless.files.smoothing import Request
+    from gapless.files.smoothing.request import Request
 
 
 @click.command(cls=options.Command)
@@ -88,11 +88,11 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
         target = document.Target(output, drafts, options.about())
         with display.bar("Smoothing", not voice.quiet, measured=False):
             if formats.of(sources[0]) in formats.TABLES:
-                from gapless.files.tables import smoothing as tables
+                from gapless.files.smoothing import tables
 
                 notes, bandwidths = tables.run(sources, reading, hints, request, target)
             else:
-                from gapless.files.grids import smoothing as grids
+                from gapless.files.smoothing import grids
 
                 room = resources.Resources.of(flags)
                 notes, bandwidths = grids.run(sources, hints, request, target, room)
@@ -108,7 +108,7 @@ def smooth(sources: tuple[Path, ...], output: Path, **flags: Any) -> None:
 
 
 def _request(flags: dict[str, Any]) -> Request:
-    from gapless.files.smoothing import Request
+    from gapless.files.smoothing.request import Request
 
     x = flags["x"]
     elsewhere = bool(flags["at"]) + bool(flags["grid"])

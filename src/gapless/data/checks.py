@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapless.errors import InputError
-from gapless.numerics import threads
+from gapless.numerics import machine, threads
 from gapless.numerics.arrays import Bools, Floats
 
 Word = TypeVar("Word", bound=str)
@@ -122,11 +122,8 @@ def _show(value: Any) -> str:
 
 def fits_in_memory(job: str, size: float) -> None:
     """Refuse a job of this many bytes now, before the system kills it half way."""
-    if size > _SMALL_JOB:
-        import psutil
-
-        if size > (free := psutil.virtual_memory().available):
-            raise InputError(
-                f"{job} needs about {size / 2**30:,.1f} GiB of memory, "
-                f"and {free / 2**30:,.1f} GiB are free."
-            )
+    if size > _SMALL_JOB and size > (free := machine.free_memory()):
+        raise InputError(
+            f"{job} needs about {size / 2**30:,.1f} GiB of memory, "
+            f"and {free / 2**30:,.1f} GiB are free."
+        )

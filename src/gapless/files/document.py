@@ -11,7 +11,7 @@ from gapless.files import formats
 if TYPE_CHECKING:
     from gapless.api.fill_result import FillResult
     from gapless.data.matrix import Hints
-    from gapless.files.grids.workspace import Workspace
+    from gapless.files.workspace import Workspace
 
 # The flags that are written beside filled values, by their numbers.
 STATUS = "observed", "filled", "missing"

@@ -7,6 +7,7 @@ import numpy as np
 from gapless.numerics import lapack, linalg, threads
 from gapless.numerics.arrays import Floats, Ints, offsets
 from gapless.numerics.jit import kernel
+from gapless.numerics.lazy import cached
 from gapless.numerics.patterns import Patterns, add_blocks, slots_of, submatrix
 from gapless.numerics.simd import SPAN, WIDTH, aligned, load_block, padded, splat_block, store
 from gapless.numerics.sweep import panel_space, row_start, sweep, triangle_size
@@ -34,11 +35,14 @@ class Inverses:
             space = np.empty(records.shape[1])
             _times(patterns, part.start, part.stop, self.blocks, self.starts, records, space, out)
 
-        widths = patterns.widths
-        threads.each(
-            task, threads.split_unevenly(3e-10 * widths * (widths + 12) * patterns.repeats)
-        )
+        threads.each(task, self._shares)
         return out
+
+    @cached
+    def _shares(self) -> list[slice]:
+        """The patterns of each task of `times`, which an iteration calls over and over."""
+        widths = self.patterns.widths
+        return threads.split_unevenly(3e-10 * widths * (widths + 12) * self.patterns.repeats)
 
     def diagonals(self, p: int) -> Floats:
         """Of each record's T."""

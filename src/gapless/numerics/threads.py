@@ -19,6 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from gapless.numerics import machine
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -39,9 +41,7 @@ def count() -> int:
     for name in ("GAPLESS_NUM_THREADS", "OMP_NUM_THREADS"):
         if (setting := os.environ.get(name, "")).isdecimal():
             return max(int(setting), 1)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return machine.cores()
 
 
 def _task_count(seconds: float) -> int:

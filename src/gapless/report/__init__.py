@@ -47,4 +47,5 @@ def page(result: FillResult, title: str | None, about: str) -> str:
         comparisons=figures.comparisons(cells),
         checks=figures.checks(cells, hidden) if hidden else [],
         paragraph=methods.paragraph(result),
+        plan=result.plan if summary.filled else None,
     )

@@ -62,20 +62,7 @@ def _method(result: FillResult) -> str:
         return _KERNEL.format(along="over longitude and latitude" if placed else "along time")
     if not isinstance(fitted, Model):
         return "as the constant value of their variable"
-    used = {
-        name.split()[0]
-        for name, weights in fitted.estimate.calibration.weights.items()
-        if weights.any()
-    }
-    parts = []
-    if fitted.problem.Z.shape[1] > 1:
-        how = "tapered by distance" if placed else "regularized"
-        parts.append(
-            f"a covariance between variables that was {how} and fitted by expectation-maximization"
-        )
-    if "time" in used:
-        parts.append("power spectra along time")
-    text = "as the conditional mean of a Gaussian model" + f", with {' and '.join(parts)}" * bool(
-        parts
-    )
-    return text + ", corrected by kriging over similar records" * ("similar" in used)
+    *others, last = fitted.describe()
+    if not others:
+        return f"as {last}"
+    return f"as a weighted sum of {'; '.join(others)}; and {last}"

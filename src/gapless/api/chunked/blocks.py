@@ -1,9 +1,7 @@
 """Cutting a variable into overlapping blocks, and joining their results into a Dask array."""
 
-import ctypes
 import functools
 import itertools
-import platform
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +18,6 @@ from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 
 _DEFAULTS = {"side": 128, "window": 384, "sample": 1_000_000}
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def setting(name: str) -> int:
@@ -112,21 +109,8 @@ def _key(function: Any) -> str:
 
 
 def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    _reuse_freed_pages()
     with threads.alone():
         return function(*arguments)
-
-
-@functools.cache
-def _reuse_freed_pages() -> None:
-    """Give glibc the thresholds that it would reach by itself, had Dask's nanny not fixed them.
-
-    Else each of a tile's arrays is mapped and zeroed anew, which takes 40 % of a worker's time.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def joined(parts: Mapping[tuple[int, ...], Any], sizes: Sequence[Sequence[int]], dtype: Any) -> Any:

@@ -11,7 +11,7 @@ from gapless.api.batches import Clock
 from gapless.api.chunked import grids, records
 from gapless.api.chunked.layer import Layer
 from gapless.api.chunked.result import LazyFillResult
-from gapless.api.fill import Options
+from gapless.api.fill_options import Options
 from gapless.data import checks
 from gapless.data.matrix import Hints
 from gapless.data.xarray import cubes, samples

@@ -27,8 +27,8 @@ from gapless.data.xarray.cubes import CubeForm
 from gapless.errors import InputError
 from gapless.methods.fill import mosaic, recipe
 from gapless.methods.fill.calibration import Estimate, Hidden
+from gapless.methods.fill.marginals import mean_and_spread
 from gapless.methods.fill.mosaic import COARSE, CORE, Axis
-from gapless.methods.fill.problem import mean_and_spread
 from gapless.methods.fill.space import Tile
 from gapless.numerics.arrays import Floats, Ints
 

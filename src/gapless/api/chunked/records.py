@@ -7,11 +7,11 @@ from typing import Any
 
 import xarray as xr
 
-from gapless.api import batches, fill
+from gapless.api import batches, fitting
 from gapless.api.batches import Clock, Part
 from gapless.api.chunked import blocks, layer, windows
 from gapless.api.chunked.layer import Layer
-from gapless.api.fill import Options
+from gapless.api.fill_options import Options
 from gapless.api.fill_result import Filled, FillResult
 from gapless.data.codes import Screen
 from gapless.data.matrix import Hints
@@ -42,7 +42,7 @@ def run(
         ),
         known,
     )
-    fitted = fill.on_matrix(matrix, options._replace(max_gap=None))
+    fitted = fitting.on_matrix(matrix, options._replace(max_gap=None))
     spans = windows.cut(n, n if whole else max(cells // p, len(chosen)), clock)
     if whole:
         fills = [blocks.task(functools.partial(_parts, fitted, sample, form, clock))]

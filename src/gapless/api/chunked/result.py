@@ -14,7 +14,7 @@ import xarray as xr
 
 from gapless.api import fill_input
 from gapless.api.chunked.layer import Layer
-from gapless.api.fill import Options
+from gapless.api.fill_options import Options
 from gapless.api.fill_result import FillModel, FillResult
 from gapless.api.summary import Row, Summary, Validation
 from gapless.data import checks

@@ -65,14 +65,15 @@ class Options(NamedTuple):
     sphere: Any = None
 
 
-def run(y: Any, x: Any, options: Options) -> SmoothResult:
+def run(y: Any, x: Any, options: Options, warns: bool = True) -> SmoothResult:
+    """`warns` of columns without values. In a labelled grid those are ordinary, as on land."""
     at, grid, bandwidth, degree, tol, weights, periodic, sphere = options
     values = checks.converted("y", y)
     degree = checks.whole("degree", degree, 0, 2)
     tolerance = checks.tolerance(tol)
     if values.ndim == 0 or values.size == 0:
         raise InputError(f"There is no valid sample: y has shape {values.shape}.")
-    prepare = _array if x is None else _scattered
+    prepare = _array if x is None else functools.partial(_scattered, warns=warns)
     axes, place, fitted = prepare(values, x, grid, weights, (periodic, sphere))
     # The range of the values that are used shows any infinity, without a pass of its own.
     radii = np.concatenate([data.samples.units.radius for _, data in fitted.groups])
@@ -121,7 +122,7 @@ def _points(points: Floats) -> _Place:
 
 
 def _scattered(
-    y: Floats, x: Any, grid: Any, weights: Any, wrapping: tuple[Any, Any]
+    y: Floats, x: Any, grid: Any, weights: Any, wrapping: tuple[Any, Any], warns: bool
 ) -> tuple[Axes, _Place, Smoother]:
     axes = coordinates.axes_of(coordinates.columns("x", x))
     place = _points(axes.points("x", x))
@@ -135,7 +136,9 @@ def _scattered(
     if place.kept is not None:
         rows = rows.compress(place.kept, axis=1)
         precision = None if precision is None else precision[place.kept]
-    _check_values(rows, precision)
+    if (empty := _empty_rows(rows, precision)) and warns:
+        message = f"These columns of y have no value and stay NaN: {empty}."
+        warnings.warn(message, EmptyColumnWarning, stacklevel=4)
     assert isinstance(place.queries, np.ndarray)
     fitted = smoother.scattered(
         place.queries, rows, precision, _shape(axes, place.queries, *wrapping)
@@ -161,7 +164,7 @@ def _array(
             f"Without x, grid gives y's own axes, "
             f"so it must have lengths {y.shape}, not {own.shape}."
         )
-    _check_values(y.reshape(1, -1), None if precision is None else precision.ravel())
+    _empty_rows(y.reshape(1, -1), None if precision is None else precision.ravel())
     fitted = smoother.gridded(own, y, precision, _shape(axes, own.axes, *wrapping))
     return axes, _Place(own if fitted.places is None else None, y.shape), fitted
 
@@ -197,20 +200,17 @@ def _weights(weights: Any, shape: tuple[int, ...]) -> Floats | None:
     return values
 
 
-def _check_values(rows: Floats, weights: Floats | None) -> None:
+def _empty_rows(rows: Floats, weights: Floats | None) -> list[int]:
+    """Those without a value that counts. It is an error if all are."""
     counted = rows if weights is None else rows[:, weights > 0]
     if counted.size and not np.isnan(counted[:, 0]).any():
-        return
+        return []
     empty = np.isnan(counted).all(axis=1)
     if empty.all():
         raise InputError(
             "There is no valid sample: none has its coordinates, a value and a weight."
         )
-    if empty.any():
-        message = (
-            f"These columns of y have no value and stay NaN: {np.flatnonzero(empty).tolist()}."
-        )
-        warnings.warn(message, EmptyColumnWarning, stacklevel=5)
+    return list(map(int, np.flatnonzero(empty)))
 
 
 def _shape(axes: Axes, along: Sequence[Floats] | Floats, periodic: Any, sphere: Any) -> Shape:

@@ -108,9 +108,9 @@ def _series_apart(
 def _run(plan: Plan, variable: xr.Variable, stored: Any, name: Hashable) -> SmoothResult:
     if variable.chunks is None:
         return plan.run(variable)
-    from gapless.api.chunked import smooth
+    from gapless.api.smoothing import chunked
 
-    return smooth.run(plan, variable if stored is None else stored.variables[name])
+    return chunked.run(plan, variable if stored is None else stored.variables[name])
 
 
 def _with_coordinates(dataset: xr.Dataset, x: Any) -> tuple[xr.Dataset, list[Any]]:

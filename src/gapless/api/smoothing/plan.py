@@ -1,6 +1,5 @@
 """One variable of a dataset, laid out as `smooth` takes plain arrays."""
 
-import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from gapless.api.smoothing import arrays
 from gapless.api.smoothing.arrays import Options, SmoothResult
-from gapless.errors import EmptyColumnWarning
 from gapless.numerics.arrays import Ints
 
 
@@ -48,8 +46,8 @@ class Plan:
             axes = [axis.values for axis in self.axes.values()]
             return arrays.run(y, None, options._replace(grid=axes, weights=weights))
         x = tuple(self.spread(axis).ravel() for axis in self.axes.values())
-        with warnings.catch_warnings(action="ignore", category=EmptyColumnWarning):
-            return arrays.run(y.reshape(len(x[0]), -1), x, options._replace(weights=weights))
+        options = options._replace(weights=weights)
+        return arrays.run(y.reshape(len(x[0]), -1), x, options, warns=False)
 
     def part(self, index: Mapping[Hashable, Ints]) -> "Plan":
         """For these cells along some of the dimensions. Numbers are taken modulo."""

@@ -9,7 +9,7 @@ import xarray as xr
 
 from gapless.api.chunked import fill
 from gapless.api.chunked.result import LazyFillResult
-from gapless.api.fill import Options
+from gapless.api.fill_options import Options
 from gapless.api.smooth import SmoothResult
 from gapless.api.smoothing import arrays
 from gapless.api.smoothing import cubes as smooth_cubes
@@ -18,8 +18,8 @@ from gapless.data.matrix import Hints
 from gapless.data.xarray import cf, cubes
 from gapless.files import formats
 from gapless.files.grids.document import GridFile
-from gapless.files.grids.workspace import Workspace
 from gapless.files.grids.writing import slabs
+from gapless.files.workspace import Workspace
 
 # Files are read and written in pieces of about this many cells.
 _PIECE = 2**23

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gapless.api import batches, fill
+from gapless.api import batches, fitting
 from gapless.api.batches import SHARED, Clock, Part
-from gapless.api.fill import Options
+from gapless.api.fill_options import Options
 from gapless.api.fill_result import FillResult
 from gapless.api.summary import Summary
 from gapless.data.matrix import Hints
@@ -110,7 +110,7 @@ class TallTable:
         """
         clock, is_timed = self._clock(self._meaning), bool(self._hints.time)
         hints = self._hints._replace(time=is_timed and clock.squeezed(self._chosen))
-        fitted = fill.run(self._sample, hints, self._options._replace(max_gap=None))
+        fitted = fitting.run(self._sample, hints, self._options._replace(max_gap=None))
         context = clock.context if is_timed or clock.longest is not None else 0
         measured = self._meaning.measured
         size, totals = max(most // len(measured), 4 * context), np.zeros((4, len(measured)))

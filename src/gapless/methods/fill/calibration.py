@@ -8,16 +8,13 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri, stdtrit
 
-from gapless.methods.fill.stages import REPLACING, Opinions
+from gapless.methods.fill.predictions import Candidate, Feature, Predictions, Role
 from gapless.numerics.arrays import Bools, Floats, Ints
 
-# With fewer hidden values than this, nothing is learnt from them.
-FEWEST = 30
-# The weights and the clues' factors are drawn towards their defaults, as by so many values.
-_WEIGHT_PRIOR, _CLUE_PRIOR, _VARIABLE_PRIOR = 10.0, 10.0, 40.0
-# Those defaults, where they are not 0: about what most real data give.
-_USUAL_FACTORS = {"record": 0.5, "variable": 0.25, "level": 0.3}
-# How much a variable's own factor on the similar records' correction is expected to vary.
+# The candidates' weights, the features' factors and each variable's own scale have defaults. Each
+# default counts as much as this many hidden values, so it matters only where those are few.
+_WEIGHT_PRIOR, _FEATURE_PRIOR, _VARIABLE_PRIOR = 10.0, 10.0, 40.0
+# Each variable scales the corrections by a factor of its own, with this prior standard deviation.
 _FACTOR_SPREAD = 0.3
 _LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
 _LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
@@ -25,24 +22,30 @@ _LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    weights: dict[str, Floats]  # of each stage, for each variable
-    factors: dict[str, float]  # of the clues, in the logarithm of the standard error
-    ranges: dict[str, tuple[float, float]]  # of the clues, beyond which nothing is known
+    stages: frozenset[str]  # the names of those whose predictions it needs
+    weights: dict[Candidate, Floats]  # for each variable
+    factors: dict[Feature, float]  # in the logarithm of the standard error
+    ranges: dict[Feature, tuple[float, float]]  # among the hidden values; beyond, nothing is known
     offsets: Floats  # for each variable, in that logarithm
     quantiles: Floats  # at _LEVELS, of the error in standard errors
 
-    def estimate(self, opinions: Opinions, columns: Ints) -> Floats:
+    def apply(self, predictions: Predictions, columns: Ints) -> tuple[Floats, Floats]:
+        """The means and standard errors of cells in these variables."""
+        means, features = predictions.means, predictions.features
         values = np.zeros(len(columns))
-        for name, weights in self.weights.items():
+        for candidate, weights in self.weights.items():
             if weights.any():
-                values += weights[columns] * opinions.estimates[name]
-        return values
+                values += weights[columns] * means[candidate]
+        logs = predictions.log_spread + self.offsets[columns] + predictions.log_margin
+        for feature, factor in self.factors.items():
+            logs += factor * features[feature].clip(*self.ranges[feature])
+        return values, np.exp(logs)
 
-    def standard_error(self, opinions: Opinions, columns: Ints) -> Floats:
-        logs = _base(opinions) + self.offsets[columns] + opinions.clues.get("time drift", 0.0)
-        for name, factor in self.factors.items():
-            logs += factor * opinions.clues[name].clip(*self.ranges[name])
-        return np.exp(logs)
+    def leading_transform(self) -> int:
+        """The one whose estimates have the most weight."""
+        estimates = [key for key in self.weights if key.role is Role.ESTIMATE]
+        weights = [self.weights[key][0] for key in estimates]
+        return int(np.bincount([key.transform for key in estimates], weights).argmax())
 
     def quantile(self, level: float | Floats) -> Floats:
         return np.asarray(np.interp(level, _LEVELS, self.quantiles))
@@ -85,28 +88,31 @@ class Hidden(NamedTuple):
 
 def normal() -> Calibration:
     """For a method that brings its own standard errors."""
-    return Calibration({}, {}, {}, np.empty(0), ndtri(_LEVELS))
+    return Calibration(frozenset(), {}, {}, {}, np.empty(0), ndtri(_LEVELS))
 
 
 class Trial(NamedTuple):
     """The hidden values, standardized, and what the stages made of them."""
 
-    opinions: Opinions
+    predictions: Predictions
     truth: Floats
     columns: Ints
     stretches: Ints  # of neighbouring records, within which errors may be alike
 
     def part(self, which: Bools) -> "Trial":
-        opinions = Opinions(*({k: v[which] for k, v in kind.items()} for kind in self.opinions))
-        return Trial(opinions, self.truth[which], self.columns[which], self.stretches[which])
+        return Trial(
+            self.predictions.part(which),
+            self.truth[which],
+            self.columns[which],
+            self.stretches[which],
+        )
 
 
-def without_idle_corrections(trial: Trial, p: int) -> Trial:
-    """Similar records take most of a long table's time, so they must lower its error by 1 %."""
-    whole = {k: v for k, v in trial.opinions.estimates.items() if not k.startswith("similar")}
-    plain = trial._replace(opinions=Opinions(whole, trial.opinions.clues))
-    with_them, without = (np.linalg.norm(cross_checked(t, p)[0]) for t in (trial, plain))
-    return trial if with_them < 0.99 * without else plain
+def unless_idle(stage: str, trial: Trial, p: int) -> Trial:
+    """The trial without this stage, unless the stage lowers its error by 1 %."""
+    plain = trial._replace(predictions=trial.predictions.without(stage))
+    with_it, without = (np.linalg.norm(cross_checked(t, p)[0]) for t in (trial, plain))
+    return trial if with_it < 0.99 * without else plain
 
 
 def cross_checked(trial: Trial, p: int) -> tuple[Floats, Floats]:
@@ -117,60 +123,69 @@ def cross_checked(trial: Trial, p: int) -> tuple[Floats, Floats]:
     errors, levels = np.empty((2, len(half)))
     for tested in half, ~half:
         how = calibrate(trial.part(~tested), p)
-        opinions, truth, columns, _ = trial.part(tested)
-        errors[tested] = truth - how.estimate(opinions, columns)
-        levels[tested] = how.level(errors[tested], how.standard_error(opinions, columns))
+        predictions, truth, columns, _ = trial.part(tested)
+        means, standard_errors = how.apply(predictions, columns)
+        errors[tested] = truth - means
+        levels[tested] = how.level(errors[tested], standard_errors)
     return errors, levels
 
 
-def _base(opinions: Opinions) -> Floats:
-    """The logarithm of the model's own standard error."""
-    spreads = [clue for name, clue in opinions.clues.items() if name.startswith("spread")]
-    return np.mean(spreads, axis=0) + opinions.clues.get("time spread", 0.0)
+def _defaults(candidates: list[Candidate]) -> Floats:
+    """Equal weights on the estimates of the last stage that has any, which builds on the rest."""
+    estimates = [key for key in candidates if key.role is Role.ESTIMATE]
+    chosen = np.array([key in estimates and key.stage == estimates[-1].stage for key in candidates])
+    return np.asarray(chosen / chosen.sum())
 
 
-def _defaults(names: list[str]) -> Floats:
-    """Equal weights on the last stage that is a whole estimate."""
-    last = "time" if any(name.startswith("time") for name in names) else "variables"
-    chosen = np.array([name.startswith(last) for name in names], float)
-    return chosen / chosen.sum()
-
-
-def unvalidated(names: list[str], values: int, p: int) -> Calibration:
-    """The model's own errors, widened, with the tails of Student's t."""
-    weights = dict(zip(names, np.outer(_defaults(names), np.ones(p)), strict=True))
-    return Calibration(
-        weights, {}, {}, np.full(p, math.log(1.5)), stdtrit(min(max(values / 4, 2.5), 6), _LEVELS)
+def _needed(predictions: Predictions, weights: dict[Candidate, Floats]) -> frozenset[str]:
+    """The stages that have a weight, or a say in the standard errors."""
+    return frozenset(
+        name
+        for name, own in predictions.stages.items()
+        if own.log_spread is not None
+        or own.log_margin is not None
+        or own.features
+        or any(weights[key].any() for key in own.means)
     )
+
+
+def unvalidated(predictions: Predictions, values: int, p: int) -> Calibration:
+    """The model's own errors, widened, with the tails of Student's t."""
+    candidates = list(predictions.means)
+    weights = dict(zip(candidates, np.outer(_defaults(candidates), np.ones(p)), strict=True))
+    offsets, tails = np.full(p, math.log(1.5)), stdtrit(min(max(values / 4, 2.5), 6), _LEVELS)
+    return Calibration(_needed(predictions, weights), weights, {}, {}, offsets, tails)
 
 
 def calibrate(trial: Trial, p: int) -> Calibration:
-    opinions, truth, columns, stretches = trial
-    names = list(opinions.estimates)
-    estimates = np.array(list(opinions.estimates.values())).T
-    misses = (truth - estimates @ _defaults(names)) * np.exp(-_base(opinions))
-    alike = _alike(misses, stretches)
+    """First the weights of the candidates, and then a model of the errors that those leave."""
+    predictions, truth, columns, stretches = trial
+    candidates, names = list(predictions.means), list(predictions.features)
+    means, log_spread = np.array(list(predictions.means.values())).T, predictions.log_spread
+    alike = _alike((truth - means @ _defaults(candidates)) * np.exp(-log_spread), stretches)
     # Long gaps have the largest errors, but say the least about the weights that short ones need.
-    say = np.exp(-opinions.clues.get("time spread", np.zeros(len(truth))))
-    weights = _weigh(names, estimates * say[:, None], truth * say, _WEIGHT_PRIOR + 3 * alike)
-    weights = _for_each_variable(names, estimates, truth, weights, columns, p)
-    errors = truth - (estimates * weights[columns]).sum(axis=1)
-    clues = np.array(list(opinions.clues.values())).T
-    usual = np.array([_USUAL_FACTORS.get(name, 0.0) for name in opinions.clues])
-    factors, offset = _scale_model(
-        clues, abs(errors) * np.exp(-_base(opinions) - clues @ usual), _CLUE_PRIOR + alike
-    )
+    # So a value counts the more, the more the later stages narrow its spread.
+    say = np.exp(-sum(predictions.log_spreads[1:], np.zeros(len(truth))))
+    weights = _weigh(candidates, means * say[:, None], truth * say, _WEIGHT_PRIOR + 3 * alike)
+    weights = _for_each_variable(candidates, means, truth, weights, columns, p)
+    errors = truth - (means * weights[columns]).sum(axis=1)
+
+    features = np.array(list(predictions.features.values())).T
+    usual = np.array([name.usual for name in names])
+    sizes = abs(errors) * np.exp(-log_spread - features @ usual)
+    factors, offset = _scale_model(features, sizes, _FEATURE_PRIOR + alike)
     factors += usual
-    spread = np.exp(_base(opinions) + clues @ factors + offset)
+    spread = np.exp(log_spread + features @ factors + offset)
     own = _own_scales(abs(errors) / spread, columns, stretches, p)
     # The standard errors' squares add up to the errors' squares.
     own *= math.sqrt((errors @ errors + 1e-30) / np.sum((spread * own[columns]) ** 2))
+    named = dict(zip(candidates, weights.T, strict=True))
+    ranges = zip(features.min(axis=0), features.max(axis=0), strict=True)
     return Calibration(
-        dict(zip(names, weights.T, strict=True)),
-        dict(zip(opinions.clues, factors.tolist(), strict=True)),
-        dict(
-            zip(opinions.clues, zip(clues.min(axis=0), clues.max(axis=0), strict=True), strict=True)
-        ),
+        _needed(predictions, named),
+        named,
+        dict(zip(names, factors.tolist(), strict=True)),
+        dict(zip(names, ranges, strict=True)),
         offset + np.log(own) + math.log1p(3 * alike / len(truth)) / 2,  # Few gaps leave doubt.
         _quantiles(errors / (spread * own[columns])),
     )
@@ -189,14 +204,15 @@ def _own_scales(sizes: Floats, columns: Ints, stretches: Ints, p: int) -> Floats
     return (sums + prior) / (counts + prior)
 
 
-def _is_whole(names: list[str]) -> Bools:
-    """Whether each is an estimate, rather than a correction to one."""
-    return np.array([not name.startswith("similar") for name in names])
+def _have(role: Role, candidates: list[Candidate]) -> Bools:
+    return np.array([key.role is role for key in candidates])
 
 
-def _weigh(names: list[str], estimates: Floats, truth: Floats, firmness: float) -> Floats:
-    """Non-negative least squares, in which the whole estimates' weights add up to 1."""
-    defaults, whole = _defaults(names), _is_whole(names)
+def _weigh(
+    candidates: list[Candidate], estimates: Floats, truth: Floats, firmness: float
+) -> Floats:
+    """Non-negative least squares, in which the estimates' weights add up to 1."""
+    defaults, whole = _defaults(candidates), _have(Role.ESTIMATE, candidates)
     start = estimates @ defaults
     size = np.sqrt(np.mean((truth - start) ** 2)) + 1e-150
     changes = (estimates - start[:, None] * whole) / size
@@ -204,17 +220,22 @@ def _weigh(names: list[str], estimates: Floats, truth: Floats, firmness: float) 
     prior = np.diag(np.sqrt(firmness * np.mean(changes**2, axis=0)).clip(1e-3))
     targets = np.concatenate([(truth - start) / size, prior @ defaults, [firm]])
     # A correction that replaces the first estimate can take away no more than that one's weight.
-    basis = np.eye(len(names))
-    basis[0] += [name in REPLACING for name in names]
+    basis = np.eye(len(candidates))
+    basis[0] += _have(Role.REPLACEMENT, candidates)
     weights = basis @ nnls(np.vstack([changes, prior, firm * whole]) @ basis, targets)[0]
     return np.where(whole, weights / weights[whole].sum(), weights)
 
 
 def _for_each_variable(
-    names: list[str], estimates: Floats, truth: Floats, weights: Floats, columns: Ints, p: int
+    candidates: list[Candidate],
+    estimates: Floats,
+    truth: Floats,
+    weights: Floats,
+    columns: Ints,
+    p: int,
 ) -> Floats:
-    """(p, stage). Similar records help some variables more, so each scales their part."""
-    whole = _is_whole(names)
+    """(p, candidate). Corrections help some variables more, so each variable scales them."""
+    whole = _have(Role.ESTIMATE, candidates)
     correction, misses = estimates @ (weights * ~whole), truth - estimates @ weights
     noise = np.bincount(columns, misses**2, p) / np.maximum(np.bincount(columns, minlength=p), 1)
     evidence = np.bincount(columns, correction**2, p) + noise / _FACTOR_SPREAD**2 + 1e-300
@@ -222,11 +243,11 @@ def _for_each_variable(
     return np.where(whole, weights, weights * factors[:, None])
 
 
-def _scale_model(clues: Floats, sizes: Floats, firmness: float) -> tuple[Floats, float]:
-    """E[size] = exp(clues · factors + offset), by gamma regression with a ridge."""
-    centre = clues.mean(axis=0)
+def _scale_model(features: Floats, sizes: Floats, firmness: float) -> tuple[Floats, float]:
+    """E[size] = exp(features · factors + offset), by gamma regression with a ridge."""
+    centre = features.mean(axis=0)
     sizes = sizes + 1e-12 + 1e-3 * sizes.mean()
-    design = np.column_stack([clues - centre, np.ones(len(sizes))])
+    design = np.column_stack([features - centre, np.ones(len(sizes))])
     ridge = np.append(np.full(len(centre), firmness), 0)
     beta = np.append(0 * centre, np.log(sizes.mean()))
     information = np.linalg.inv(design.T @ design + np.diag(ridge))

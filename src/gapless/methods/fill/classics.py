@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapless.methods.fill import calibration, draws, hiding, stages
+from gapless.methods.fill import calibration, draws, validation
 from gapless.methods.fill.calibration import Estimate, Hidden
-from gapless.methods.fill.gaussian import Gaussian
+from gapless.methods.fill.covariance import completion
+from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.methods.kernel import smoother, sphere
 from gapless.methods.kernel.local import Request
 from gapless.methods.regem import em
@@ -44,14 +45,16 @@ class Classic:
         rng = np.random.default_rng(self.seed)
         parts = []
         points = None if self.lonlat is None else sphere.directions(*self.lonlat.T).T
-        masks = hiding.rounds(gaps, np.ones(len(gaps), bool), self.time is not None, points, rng)
+        masks = validation.rounds(
+            gaps, np.ones(len(gaps), bool), self.time is not None, points, rng
+        )
         for mask in masks[:_ROUNDS]:
             mask &= (~gaps & ~mask).any(axis=0 if len(gaps) > 1 else None)
             values, errors = self.complete(np.where(mask, np.nan, self.X), self.time)
             mask &= ~np.isnan(values)
             parts.append((mask.nonzero()[1], self.X[mask], (self.X - values)[mask], errors[mask]))
         columns, truth, misses, errors = map(np.concatenate, zip(*parts, strict=True))
-        if min(len(columns), int(np.sum(~gaps))) < calibration.FEWEST:
+        if min(len(columns), int(np.sum(~gaps))) < validation.FEWEST:
             return None
         return Hidden(columns, truth, misses, calibration.normal().level(misses, errors))
 
@@ -81,7 +84,7 @@ class Regem(Classic):
     def covariance(self) -> Floats:
         return self.fit.scaled_covariance * np.outer(self.fit.scale, self.fit.scale)
 
-    def _as_gaussian(self, X: Floats) -> tuple[Floats, stages.Folds]:
+    def _as_gaussian(self, X: Floats) -> tuple[Floats, completion.Folds]:
         """Ridge regression with the median h is conditioning on C + h² I."""
         fit, step = self.fit, self.fit.last_step
         found = np.empty(0) if step is None else step.parameter[~np.isnan(step.parameter)]
@@ -92,13 +95,13 @@ class Regem(Classic):
         return (X - fit.mean) / fit.scale, [(np.arange(len(X)), gaussian)]
 
     def fill(self, X: Floats, time: Floats | None) -> Estimate:
-        done, fit = stages.complete(*self._as_gaussian(X)), self.fit
+        done, fit = completion.complete(*self._as_gaussian(X)), self.fit
         return _at_gaps(X, fit.mean + fit.scale * done.values, fit.scale * np.sqrt(done.variances))
 
     def scores(self, count: int, rng: np.random.Generator) -> Floats:
         (Z, folds), gaps = self._as_gaussian(self.X), np.isnan(self.X)
         noise = draws.conditional_noise(Z, folds, rng.normal(size=(count, *Z.shape)))
-        return noise[:, gaps] / np.sqrt(stages.complete(Z, folds).variances[gaps])
+        return noise[:, gaps] / np.sqrt(completion.complete(Z, folds).variances[gaps])
 
 
 class Kernel(Classic):

@@ -1,10 +1,15 @@
 """How the gaps' errors vary together: the conditional noise, and the model's own uncertainty."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from gapless.methods.fill import covariance
-from gapless.methods.fill.covariance import Schedule
-from gapless.methods.fill.stages import Folds, Stages, batches, complete
+from gapless.methods.fill.covariance import em
+from gapless.methods.fill.covariance.completion import Folds, batches, complete
+from gapless.methods.fill.covariance.em import Schedule
+from gapless.methods.fill.stages.across import Across
+from gapless.methods.fill.stages.along_time import AlongTime
+from gapless.methods.fill.stages.protocol import Stage, find
 from gapless.numerics.arrays import Bools, Floats
 from gapless.numerics.conditional import Gaps, condition
 
@@ -13,18 +18,19 @@ FEWEST = 16
 _MOST_ITERATIONS = 25
 
 
-def scores(stages: Stages, asked: Bools, noise: Floats, seed: int | None) -> Floats:
-    """(draw, cell), of unit variance, from white noise (draw, n, p).
+def scores(
+    stages: Sequence[Stage], transform: int, asked: Bools, noise: Floats, seed: int | None
+) -> Floats:
+    """(draw, cell), of unit variance, from white noise (draw, n, p) and the Gaussian model.
 
     With a seed, each draw also refits the mean and the covariance by the Bayesian bootstrap.
     """
-    Z, variances = stages.Z, stages.completion.variances[asked]
-    if stages.spectra is None:
-        found = conditional_noise(Z, stages.folds(len(Z), new=False), noise)[:, asked] / np.sqrt(
-            variances
-        )
+    fit = find(Across, stages).fits[transform]
+    Z, variances = fit.Z, fit.completion.variances[asked]
+    if not any(isinstance(stage, AlongTime) for stage in stages):
+        found = conditional_noise(Z, fit.folds(), noise)[:, asked] / np.sqrt(variances)
     else:
-        series = stages.series(np.isnan(Z), new=False)
+        series = find(AlongTime, stages).series(transform, np.isnan(Z))
         found = np.array(
             [series.solve(np.zeros(Z.shape), series.push(white))[asked] for white in noise]
         )
@@ -32,7 +38,7 @@ def scores(stages: Stages, asked: Bools, noise: Floats, seed: int | None) -> Flo
     if seed is None or not found.size:
         return found
     rng = np.random.default_rng(seed)
-    parts = [Z[fold] for fold in stages.training]
+    parts = [Z[fold] for fold in fit.training]
     # EM forgets its start by about the share that is missing, at each iteration.
     known = max(float(np.mean(~np.isnan(np.vstack(parts)), axis=0).min()), 0.01)
     schedule = Schedule(
@@ -41,9 +47,9 @@ def scores(stages: Stages, asked: Bools, noise: Floats, seed: int | None) -> Flo
     shifts = np.empty(found.shape)
     for shift in shifts:
         repeats = [rng.exponential(size=len(part)) for part in parts]
-        refitted = covariance.iterate(stages.model, parts, schedule, repeats)
-        values = complete(Z, list(zip(stages.rows, refitted.folds, strict=True))).values
-        shift[:] = (values - stages.completion.values)[asked] / np.sqrt(variances)
+        refitted = em.iterate(fit.model, parts, schedule, repeats)
+        values = complete(Z, list(zip(fit.rows, refitted.folds, strict=True))).values
+        shift[:] = (values - fit.completion.values)[asked] / np.sqrt(variances)
     shares = np.mean(shifts**2, axis=0) if len(shifts) >= 10 else np.mean(shifts**2)
     return (found + shifts) / np.sqrt(1 + shares)
 

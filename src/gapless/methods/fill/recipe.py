@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapless.methods.fill import model, problem, stages
+from gapless.methods.fill import model, problem
 from gapless.methods.fill.calibration import Calibration, Estimate, Hidden
-from gapless.methods.fill.problem import Choices
+from gapless.methods.fill.marginals import Choices
 from gapless.methods.fill.space import Tile
-from gapless.methods.fill.stages import Start
+from gapless.methods.fill.stages import protocol
 from gapless.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
     choices: Choices
-    starts: list[Start]
+    starts: model.Starts
     calibration: Calibration  # for one variable, which stands for all
     seed: int
 
@@ -28,13 +28,12 @@ class Recipe:
         posed = problem.pose(X, points, time, self.seed, tiles=[tile], choices=self.choices)
         asked = np.zeros(posed.Z.shape, bool)
         asked[posed.rows, :answered] = np.isnan(X[:, :answered])
-        fitted = posed.fit_tile(tile, self.starts)
-        opinions = stages.opinions(fitted, posed.Z, asked, False, posed.timed, False)
+        predictions = protocol.predict(posed.fit_tile(tile, self.starts), posed.Z, asked)
         columns = asked.nonzero()[1]
         values, errors = np.zeros((2, len(asked), answered))
         here = asked[:, :answered]
-        values[here], errors[here] = posed.restored(
-            self.calibration, opinions, columns, 0 * columns
+        values[here], errors[here] = posed.marginals.restored(
+            *self.calibration.apply(predictions, 0 * columns), columns
         )
         return np.where(here[posed.rows], values[posed.rows], X[:, :answered]), errors[posed.rows]
 
@@ -52,5 +51,6 @@ def learn(
         weights={name: weights[:1] for name, weights in how.weights.items()},
         offsets=np.log(np.mean(np.exp(2 * how.offsets[cores]), keepdims=True)) / 2,
     )
-    starts = fitted.starts or [part.start for part in fitted.kept or ()]
-    return Recipe(posed.choices, starts, shared, seed), fitted.estimate, fitted.hidden
+    starts = fitted.starts or model.shared_by(fitted.kept or ())
+    choices = posed.marginals.choices(posed.plan.pooled)
+    return Recipe(choices, starts, shared, seed), fitted.estimate, fitted.hidden

@@ -27,3 +27,13 @@ def steps(time: Floats) -> tuple[Ints, int]:
         places[order[1:]] = np.cumsum(counts)
     length = int(places.max()) + 1
     return places, length if length < 500 else scipy.fft.next_fast_len(length)
+
+
+def on_axis(X: Floats, time: Floats | None) -> tuple[Ints, Floats]:
+    """Each record's step, and the records at their steps, with NaN at the others."""
+    if time is None:
+        return np.arange(len(X)), X
+    rows, length = steps(time)
+    even = np.full((length, X.shape[1]), np.nan)
+    even[rows] = X
+    return rows, even

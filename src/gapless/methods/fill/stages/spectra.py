@@ -1,4 +1,4 @@
-"""Along time: each eigenmode of the covariance gets its own spectrum.
+"""A Gaussian model of a whole series, in which each mode of the covariance has its own spectrum.
 
 Whitened and turned to the modes, the records are p independent series, and the cosine transform
 makes each one's covariance diagonal. So the precision of all cells together is two rotations and
@@ -13,8 +13,8 @@ import numpy as np
 import scipy.fft
 import scipy.sparse
 
-from gapless.methods.fill.covariance import Covariance
-from gapless.methods.fill.gaussian import Gaussian
+from gapless.methods.fill.covariance.em import Covariance
+from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.numerics import linalg, threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.conditional import Conditional, Gaps, condition
@@ -173,7 +173,7 @@ def _carried(x: Floats, gaps: Bools) -> Floats:
 
 
 def conditional_mean(series: Series, completed: Floats) -> tuple[Floats, Floats]:
-    """The completed series, and each cell's distance from what all the others predict, squared."""
+    """The completed series, and each cell's squared leave-one-out residual, standardized."""
     x = _carried(completed - series.mean, series.gaps)
     residual = -series.times(x)
     return series.solve(x, residual) + series.mean, residual**2 / series.diagonal

@@ -8,9 +8,11 @@ import numpy as np
 from gapless.methods.fill import space
 from gapless.numerics.arrays import Bools, Floats
 
+# With fewer hidden values than this, nothing is learnt from them.
+FEWEST = 30
 # Rounds go on until this many values have been hidden, within these limits.
 _ENOUGH = 8000
-_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 12
+_FEWEST_ROUNDS, MOST_ROUNDS = 2, 12
 # One round does for so many values. A round hides at least the first share and at most the second.
 _ONE_ROUND_FROM = 40_000
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
@@ -19,6 +21,8 @@ _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
 _MOST_OF_A_VARIABLE, _WELL_OBSERVED = 0.7, 12
 # The share of a copy of scattered gaps that is used.
 _THINNED = 0.4
+# Hiding some of fewer values than this would test a much harder fill than the real one.
+_FEWEST_TO_SPARE = 40
 
 
 def rounds(
@@ -29,11 +33,11 @@ def rounds(
     known, counts = np.count_nonzero(~own), own.sum(axis=1)
     binomial = counts.mean() * (1 - own.mean())
     scattered = len(own) > 9 and not persist(own) and counts.var() < 2 * binomial
-    for turn in range(_MOST_ROUNDS):
+    for turn in range(MOST_ROUNDS):
         mask = np.zeros(own.shape, bool)
         for copy in range(30):
             # Shifts by the golden section spread evenly, however many of them there are.
-            share = (0.31 + 0.618 * (turn + _MOST_ROUNDS * copy)) % 1
+            share = (0.31 + 0.618 * (turn + MOST_ROUNDS * copy)) % 1
             # A gap at an end is filled by extrapolation. So is its mirror image, at the other end.
             mirrored = timed and turn == copy == 0
             mask |= (own[::-1] if mirrored else _moved(own, share, timed, points, rng)) & ~own
@@ -55,6 +59,13 @@ def rounds(
         if hidden >= _ONE_ROUND_FROM or (hidden >= _ENOUGH and len(masks) >= _FEWEST_ROUNDS):
             break
     return masks
+
+
+def sparing_the_scarce(masks: list[Bools], gaps: Bools) -> list[Bools]:
+    """Without the variables that have very few values, if the others give enough to validate."""
+    counts = np.count_nonzero(~gaps, axis=0)
+    spared = [mask & (counts >= min(_FEWEST_TO_SPARE, counts.max() / 4)) for mask in masks]
+    return spared if np.count_nonzero(spared) >= 5 * FEWEST else masks
 
 
 def persist(gaps: Bools) -> bool:

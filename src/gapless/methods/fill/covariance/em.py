@@ -1,4 +1,4 @@
-"""Across variables: Gaussian EM with the regularized covariance of `mixture`.
+"""Gaussian EM with the regularized covariance of `terms.py`.
 
 A model that has seen its own filled values trusts them. So the records are split into folds, each
 filled with an S made from the others, and the weights climb the likelihood of held-out records.
@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.methods.fill import mixture, scant
-from gapless.methods.fill.gaussian import Gaussian
-from gapless.methods.fill.mixture import Prior
+from gapless.methods.fill.covariance import scant, terms
+from gapless.methods.fill.covariance.gaussian import Gaussian
+from gapless.methods.fill.covariance.terms import Prior
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.conditional import Gaps
@@ -83,7 +83,7 @@ def fit(
     parts: list[Floats], prior: Prior, schedule: Schedule, weights: Floats | None = None
 ) -> Covariance:
     """`parts` holds each fold's standardized records."""
-    count = prior.parts
+    count = prior.size
     # The gaps start at the mean of what is known. 0 would recall values hidden for validation.
     counts = np.sum([np.sum(~np.isnan(Z), axis=0) for Z in parts], axis=0).clip(1)
     mean = np.sum([np.nansum(Z, axis=0) for Z in parts], axis=0) / counts * (not prior.pooled)
@@ -106,13 +106,11 @@ def fit_from(parts: list[Floats], prior: Prior, weights: Floats, stationary: Flo
 
     A further pass of EM moved the error by 1.5 % either way, and took a sixth of a tile's time.
     """
-    moments = _first_moments(parts, mixture.of_kernels(stationary, prior), prior.pooled)
-    mixed, total = mixture.mix(weights, prior), _add(moments)
+    moments = _first_moments(parts, terms.of_kernels(stationary, prior), prior.pooled)
+    mixed, total = terms.mix(weights, prior), _add(moments)
     gaussians, guesses = [], _guesses(parts)[:1]
     for own in moments:
-        gaussian, _, _, guess = _gaussian(
-            total.less(own), total, guesses[-1], weights, mixed, prior
-        )
+        gaussian, _, _, guess = _gaussian(total.less(own), total, guesses[-1], mixed, prior)
         gaussians.append(gaussian)
         guesses.append(guess)
     gaussians = scant.mended(gaussians, parts, [np.ones(len(Z)) for Z in parts], prior)
@@ -141,7 +139,7 @@ def _first_moments(parts: list[Floats], covariance: Floats, pooled: bool) -> lis
 
 
 def _guesses(parts: list[Floats]) -> list[Floats]:
-    return [np.nan_to_num(parts[f - 1][: 2 * mixture.MODES]).T for f in range(len(parts))]
+    return [np.nan_to_num(parts[f - 1][: 2 * terms.MODES]).T for f in range(len(parts))]
 
 
 def iterate(
@@ -174,7 +172,7 @@ class _Step(NamedTuple):
     gaussian: Gaussian
     moments: _Moments
     guess: Floats
-    terms: Floats
+    gradient: Floats
 
 
 def _pass(
@@ -182,23 +180,23 @@ def _pass(
 ) -> tuple[Covariance, Floats]:
     """Fill each fold from the others, less the first `held`. The `judges` give the gradient."""
     prior, p = model.prior, len(model.prior.unit)
-    mixed = mixture.mix(weights, prior)
+    mixed = terms.mix(weights, prior)
     total = _add(model.moments[held:])
     whole = _add([total, *model.moments[:held]])
 
     def step(f: int) -> _Step:
         Z, gaps, repeats = folds[f]
         others = total if f < held else total.less(model.moments[f])
-        gaussian, R, L, guess = _gaussian(others, whole, model.guesses[f], weights, mixed, prior)
+        gaussian, R, L, guess = _gaussian(others, whole, model.guesses[f], mixed, prior)
         x, given = gaussian.complete(Z, gaps)
-        Q, terms = given.summed(p), np.zeros((2, len(weights)))
+        Q, gradient = given.summed(p), np.zeros((2, len(weights)))
         if f in judges:
-            terms = mixture.likelihood_terms(R, L, gaussian.precision, x, Q, prior)
+            gradient = terms.gradient(R, L, gaussian.precision, x, Q, prior)
         x += gaussian.mean
-        _rein_in(Q, gaps, prior)
+        _cap_variances(Q, gaps, prior)
         Q *= repeats.sum() / max(len(Z), 1)
         Q += (x.T * repeats) @ x
-        return _Step(gaussian, _Moments(repeats.sum(), repeats @ x, Q), guess, terms)
+        return _Step(gaussian, _Moments(repeats.sum(), repeats @ x, Q), guess, gradient)
 
     seconds = sum(fold.Z.size + 2 * p * p for fold in folds) * p * 1e-10 / len(folds)
     steps: list[_Step] = []
@@ -207,11 +205,11 @@ def _pass(
         steps.extend(threads.spread_over(lambda k: step(len(steps) + k), count, seconds * count))
         for f in range(max(first, held), len(steps)):
             total = total.less(model.moments[f].less(steps[f].moments))
-    gaussians, moments, guesses, terms = (list(part) for part in zip(*steps, strict=True))
-    return Covariance(gaussians, weights, prior, moments, guesses), np.sum(terms, axis=0)
+    gaussians, moments, guesses, gradients = (list(part) for part in zip(*steps, strict=True))
+    return Covariance(gaussians, weights, prior, moments, guesses), np.sum(gradients, axis=0)
 
 
-def _rein_in(Q: Floats, gaps: Gaps, prior: Prior) -> None:
+def _cap_variances(Q: Floats, gaps: Gaps, prior: Prior) -> None:
     """Σ is wider than S, as it allows for S's own error. A variable that is mostly gaps would get
     that back through Q in every iteration, and its variance would grow without end."""
     most = _MOST_VARIANCE * gaps.counts
@@ -226,19 +224,17 @@ def _gaussian(
     moments: _Moments,
     whole: _Moments,
     guess: Floats,
-    weights: Floats,
-    mixed: tuple[Floats, ...] | None,
+    mixed: terms.Mixed,
     prior: Prior,
 ) -> tuple[Gaussian, Floats, Floats, Floats]:
     """The model for this part of the `whole`; then R, L and a better guess at the leading modes."""
     mean, S = _sample_covariance(moments, prior)
     # A variable may be constant but for one event, which its fold would else think impossible.
     np.fill_diagonal(S, np.maximum(S.diagonal(), _LEAST_SHARE * whole.variances))
-    W, guess = mixture.leading(S, guess)
+    W, guess = terms.leading(S, guess)
     L = W @ W.T
     R = np.subtract(S, L, out=S)
-    covariance = mixture.regularized(R, weights, mixed, prior) + (weights[0] + weights[2]) * L
-    return Gaussian(mean, covariance), R, L, guess
+    return Gaussian(mean, terms.covariance(R, L, mixed, prior)), R, L, guess
 
 
 def _add(moments: list[_Moments]) -> _Moments:

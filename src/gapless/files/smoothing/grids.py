@@ -10,7 +10,7 @@ from gapless.files import formats
 from gapless.files.document import Room, Target
 from gapless.files.grids.document import GridFile
 from gapless.files.grids.matlab import MatFile
-from gapless.files.smoothing import Bandwidths, Request
+from gapless.files.smoothing.request import Bandwidths, Request
 
 # About what smoothing a grid takes on the sphere, with its standard errors.
 _BYTES_PER_CELL = 300
@@ -32,7 +32,7 @@ def run(
         source = GridFile(sources, hints, lambda cells: room.holds(_BYTES_PER_CELL * cells))
     dataset = source.data
     if request.at:
-        from gapless.files.tables.smoothing import points
+        from gapless.files.smoothing.tables import points
 
         options = options._replace(at=points(request, hints)[1])
     elif request.grid and all(name in dataset.variables for name in x):

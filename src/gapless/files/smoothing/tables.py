@@ -16,7 +16,7 @@ from gapless.data.pandas.columns import Columns
 from gapless.errors import InputError
 from gapless.files import formats
 from gapless.files.document import Reading, Target
-from gapless.files.smoothing import Bandwidths, Request
+from gapless.files.smoothing.request import Bandwidths, Request
 from gapless.files.tables import spelling
 from gapless.files.tables import table as tables
 from gapless.files.tables.document import Output, TableFile, read

@@ -1,4 +1,4 @@
-"""Over similar records: kriging of what the linear model leaves over, among a record's nearest.
+"""Kriging of what the linear model leaves over, among a record's nearest.
 
 There are two notions of near. The smooth one is the rms difference. The sharp one is the mean of
 log(1 + (difference / 0.03)²), under which agreeing exactly on some variables counts for much, as
@@ -19,8 +19,9 @@ from gapless.numerics.patterns import Patterns, slots_of
 from gapless.numerics.simd import WIDTH, aligned, load, padded, splat, store
 from gapless.numerics.sweep import panel_space, row_start, sweep, triangle_size
 
-KINDS = 2
-# Each kind kriges the residuals, and then the values themselves, which gives a second opinion.
+DISTANCES = "smooth", "sharp"
+KINDS = len(DISTANCES)
+# By each kind of distance the residuals are kriged, and then the values themselves.
 CORRECTIONS = 2 * KINDS
 MOST_DONORS = 3000
 _NEIGHBOURS = 48

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.methods.fill.gaussian import Gaussian
-from gapless.methods.fill.mixture import Prior
+from gapless.methods.fill.covariance.gaussian import Gaussian
+from gapless.methods.fill.covariance.terms import Prior
 from gapless.numerics import linalg
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.conditional import Gaps

@@ -1,0 +1,16 @@
+"""How a fill is to be done, for the library and the command alike."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gapless.api.regem import Watcher, unwatched
+
+
+class Options(NamedTuple):
+    method: str = "auto"
+    bounds: Any = None
+    max_gap: Any = None
+    seed: int = 0
+    regem: Mapping[str, Any] | None = None  # under MATLAB's names
+    watcher: Watcher = unwatched
+    validates: bool = True  # whether the summary does, which for regem takes three more fits

@@ -1,0 +1,66 @@
+"""Runs the chosen method of `fill` on data that are in memory."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gapless.api import fill_input, regem_options
+from gapless.api.fill_input import Job
+from gapless.api.fill_options import Options
+from gapless.api.fill_result import FillResult, Method
+from gapless.data import checks
+from gapless.data.matrix import Hints, Matrix
+from gapless.errors import ConvergenceWarning, InputError
+from gapless.methods.fill import classics, model, problem
+from gapless.methods.kernel import sphere
+from gapless.methods.regem import em
+from gapless.wording import counted
+
+
+def _silent(share: float) -> None:
+    pass
+
+
+def run(data: Any, hints: Hints, options: Options, advance: model.Advance = _silent) -> FillResult:
+    """`fill`, telling `advance` of its progress."""
+    return on_matrix(fill_input.read(data, hints), options, advance)
+
+
+def on_matrix(matrix: Matrix, options: Options, advance: model.Advance = _silent) -> FillResult:
+    job = fill_input.job(matrix, options.bounds, options.max_gap, options.method != "regem")
+    if options.method == "kernel" and job.lonlat is None and job.time is None:
+        raise InputError('method="kernel" needs lonlat or time, to know which values are near.')
+    fit = functools.partial(_fit, matrix, job, options)
+    if not job.fillable(matrix.X).any():  # Then the fit waits until its model is asked for.
+        return FillResult(matrix, job, options, None, functools.partial(fit, _silent))
+    return FillResult(matrix, job, options, fit(advance), None)
+
+
+def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> Method | None:
+    X = job.for_method(matrix)
+    size = f"fill on {len(X):,} records of {X.shape[1]:,} variables"
+    seed = options.seed
+    if not X.size:
+        return None
+    if options.method == "auto":
+        checks.fits_in_memory(size, problem.peak_bytes(X, job.time is not None))
+        points = None if job.lonlat is None else sphere.directions(*job.lonlat.T).T
+        return model.fit(problem.pose(X, points, job.time, seed, job.layers), advance)
+    if options.method == "kernel":
+        return classics.Kernel(X, job.lonlat, job.time, seed)
+    if len(X) < 2:
+        raise InputError('method="regem" needs at least two records.')
+    checks.fits_in_memory(size, em.peak_bytes(*X.shape))
+    settings = regem_options.settings(
+        {"seed": seed, **(options.regem or {})}, matrix.X, job.modelled
+    )
+    with options.watcher(settings.most_iterations) as monitor:
+        fit = em.fit(X, settings, monitor)
+    matrix.notes.append(f"RegEM {fit.outcome}.")
+    if lost := int(np.isnan(X).all(axis=1).sum()):
+        matrix.notes.append(f"{counted(lost, 'record')} had no value at all, and got the mean.")
+    if not fit.converged:
+        warnings.warn(f"RegEM {fit.outcome}.", ConvergenceWarning, stacklevel=4)
+    return classics.Regem(X, job.lonlat, job.time, seed, fit)

@@ -1,0 +1,141 @@
+"""Which model a dataset gets. The plan follows from the data's shape and the layout of its gaps,
+never from the machine, so the same data always get the same plan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gapless.methods.fill import validation
+from gapless.methods.fill.covariance.em import Schedule
+from gapless.methods.fill.stages.across import Across
+from gapless.methods.fill.stages.along_time import AlongTime
+from gapless.methods.fill.stages.protocol import Forgetting, Stage
+from gapless.methods.fill.stages.similar import Similar
+from gapless.numerics.arrays import Bools, Floats, Ints
+
+# With places, and typically fewer values than this for each, variables share a mean and a scale.
+_POOLED_BELOW = 12
+# Fewer records than this say too little about time.
+_SHORTEST_SERIES = 5
+# Similar records are looked for among up to so many variables. With places or times, they gained
+# 2 % on 12 stations and nothing on 36 or more.
+_WIDEST_TABLE, _WIDEST_NETWORK = 200, 20
+# In a longer table than this, similar records take most of the time. They are then validated on
+# only so many records, and used only if they help.
+_LONG_TABLE = 4000
+# Where every round of validation fits the covariance again, and its variables are many, three do.
+_MOST_REFITS, _MANY_VARIABLES = 3, 160
+# With fewer records than this for each variable, and no kernels to lean on, hidden values come back
+# through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
+_FEW_RECORDS_EACH = 50
+
+
+class _Shape(NamedTuple):
+    variables: int
+    placed: bool
+    timed: bool
+    part_of_grid: bool
+
+
+def _has_few_variables(data: _Shape) -> bool:
+    widest = _WIDEST_NETWORK if data.timed or data.placed else _WIDEST_TABLE
+    return 1 < data.variables <= widest and not data.part_of_grid
+
+
+# Every stage, and the data that it is used on. A stage may build on those above it.
+STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
+    Across: lambda data: True,
+    Similar: _has_few_variables,
+    AlongTime: lambda data: data.timed,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: int  # the records, and for a series the steps between them that have none
+    variables: int
+    placed: bool
+    timed: bool
+    pooled: bool  # whether the variables share one mean and one scale
+    stages: tuple[type[Stage], ...]
+    optional: tuple[type[Stage], ...]  # slow ones, which are dropped unless validation shows a gain
+    forgetting: Forgetting
+    rounds: int  # of validation, at most
+    stride: int  # Validation hides values in one record of so many.
+    seed: int
+
+    def cross_fitting(self, p: int) -> tuple[int, Schedule]:
+        """The number of folds and EM's iterations, for a tile of p variables."""
+        n = self.steps
+        if self.placed or 2 * p > n:
+            # With few records for each variable, a record's values reach its own covariance through
+            # the other folds' fills. The weights would learn to lean on that, so some folds are
+            # held out while they move. More folds leave each covariance more records.
+            return 10 if n < 100 and not self.pooled else 5, Schedule(10, 5, hold_out=True)
+        cheap = p**2 * (n + 5 * p) < 2e7
+        return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
+
+    def __str__(self) -> str:
+        names = (kind.name + " (if it helps)" * (kind in self.optional) for kind in self.stages)
+        lines = {
+            "time steps" if self.timed else "records": f"{self.steps:,}",
+            "variables": f"{self.variables:,}" + ", at places" * self.placed,
+            "mean and scale": "shared by the variables" if self.pooled else "each variable's own",
+            "stages": ", ".join(names),
+            "rounds of validation": f"at most {self.rounds}"
+            + f", on one record in {self.stride}" * (self.stride > 1),
+            "hidden values forgotten by": self.forgetting.value,
+            "seed": self.seed,
+        }
+        return "\n".join(f"{name}: {value}" for name, value in lines.items())
+
+
+def is_series(time: Floats | None) -> bool:
+    return time is not None and len(time) >= _SHORTEST_SERIES
+
+
+def choose(
+    gaps: Bools,
+    rows: Ints,
+    *,
+    placed: bool,
+    timed: bool,
+    seed: int,
+    part_of_grid: bool = False,
+    pooled: bool | None = None,
+) -> Plan:
+    """`gaps` is on the even time axis, if `timed`, and `rows` are the real records' places there.
+
+    A `part_of_grid` may be told what a sample of the whole grid decided about pooling.
+    """
+    n, p = gaps.shape
+    if pooled is None:
+        pooled = placed and bool(np.median(np.count_nonzero(~gaps, axis=0)) < _POOLED_BELOW)
+    shape = _Shape(p, placed, timed, part_of_grid)
+    stages = tuple(kind for kind, suits in STAGES.items() if suits(shape))
+    long_table = Similar in stages and not timed and n > _LONG_TABLE
+    # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other
+    # folds, and with few records a value finds its way back through their fills.
+    lasting = timed and p > 1 and validation.persist(gaps[np.sort(rows)])
+    if (lasting or (placed and p > n)) and (timed or not pooled):
+        forgetting = Forgetting.REFIT
+    elif not placed and p > 1 and n < _FEW_RECORDS_EACH * p:
+        forgetting = Forgetting.ITERATE
+    else:
+        forgetting = Forgetting.FOLDS
+    slow_rounds = forgetting is Forgetting.REFIT and p > _MANY_VARIABLES
+    return Plan(
+        steps=n,
+        variables=p,
+        placed=placed,
+        timed=timed,
+        pooled=pooled,
+        stages=stages,
+        optional=(Similar,) if long_table else (),
+        forgetting=forgetting,
+        rounds=_MOST_REFITS if slow_rounds else validation.MOST_ROUNDS,
+        stride=n // _LONG_TABLE if long_table else 1,
+        seed=seed,
+    )
