@@ -103,9 +103,11 @@ def read(cells: pa.Array, missing: Sequence[str] = ()) -> Numbers | None:
 def plain(cells: pa.Array) -> pa.Array | None:
     """Integers or floats, in one quick step, if each cell is a number as programs write it or the
     usual gap. `read` gives the same values, and reads everything else."""
-    known = pc.invert(pc.is_in(cells, pa.array(["", "NA"], cells.type)))
     try:
-        values = pc.if_else(known, cells, pa.scalar(None, cells.type)).cast(pa.float64())
+        # Arrow takes long over each cell that fails, so a column of words is found out by its top.
+        for part in cells[:100], cells:
+            known = pc.invert(pc.is_in(part, pa.array(["", "NA"], cells.type)))
+            values = pc.if_else(known, part, pa.scalar(None, cells.type)).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
     found = values.to_numpy(zero_copy_only=False)

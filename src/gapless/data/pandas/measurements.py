@@ -93,6 +93,7 @@ def summary_rows(columns: Columns) -> Bools:
     found = np.zeros(len(columns.frame), bool)
     for label in columns.labels[: columns.frame.index.nlevels + 1]:
         if label.values.dtype.kind in "OTU":
-            found |= numbers.matches(label.text, _SUMMARIES)
+            coded = label.text.fill_null("").dictionary_encode()
+            found |= numbers.matches(coded.dictionary, _SUMMARIES)[coded.indices.to_numpy()]
     is_last = found[found.argmax() :].all() and not found.all()
     return found if is_last or found.mean() < 0.1 else np.zeros_like(found)

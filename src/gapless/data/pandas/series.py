@@ -168,7 +168,7 @@ def of_repeated_times(
     """
     count = times.nunique()
     for pool in [labels, [*labels, *others]][: 1 + bool(others)]:
-        sized = [(key.nunique(), key) for key in pool if not key.hasnans]
+        sized = [(key.array.unique().size, key) for key in pool if not key.hasnans]
         sized = [(size, key) for size, key in sized if 1 < size <= len(times) / 2]
         sized = sorted(sized, key=lambda pair: pair[0])[:_MOST_CANDIDATES]
         names_in_order = [key.name for key in pool]

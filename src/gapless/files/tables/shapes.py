@@ -77,8 +77,10 @@ def _counts(grid: Bytes, axis: int) -> tuple[Ints, Ints]:
 
 def _comments(sheet: Sheet, rows_with_figures: int) -> Bools:
     first = sheet.column(0, np.arange(len(sheet)))
-    is_gap = numbers.matches(first, r"^(?i:#n/?[av]|\*\*+|//+)$")
-    found, is_numbered = numbers.matches(first, COMMENT) & ~is_gap, numbers.matches(first, r"^#\d")
+    if not (found := numbers.matches(first, COMMENT)).any():
+        return found
+    found = found & ~numbers.matches(first, r"^(?i:#n/?[av]|\*\*+|//+)$")  # Those mark gaps.
+    is_numbered = numbers.matches(first, r"^#\d")
     # Samples may be numbered #1, #2, …
     return found & ~is_numbered if 2 * is_numbered.sum() > rows_with_figures else found
 
