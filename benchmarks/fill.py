@@ -171,7 +171,7 @@ def growth(wanted):
 
 TABLES = {
     "fill": ("The default fill on real data", accuracy),
-    "fill-wider": ("The same on data that did not guide the design", wider_accuracy),
+    "fill-wider": ("The same on data of other kinds", wider_accuracy),
     "fill-speed": ("The default fill's time against chained equations", against_chained),
     "fill-draws": ("A regression slope pooled from 20 draws", pooled_slopes),
     "fill-growth": ("How the default fill's time and memory grow", growth),

@@ -122,7 +122,7 @@ def _read(column: pd.Series | pd.Index, missing: list[str]) -> numbers.Numbers |
 
 def as_text(column: pd.Series | pd.Index) -> pa.Array:
     if not isinstance(column.dtype, pd.StringDtype):
-        column = pd.Series(column.astype(object)).astype("string")
+        column = pd.Series(column.astype(object), dtype=object).astype("string")
     cells = pa.array(column, from_pandas=True)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
