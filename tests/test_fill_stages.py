@@ -6,9 +6,9 @@ import scipy.fft
 
 from gapless.methods.fill import space, validation
 from gapless.methods.fill.covariance import em, terms
+from gapless.methods.fill.covariance.conditional import Gaps
 from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.methods.fill.stages import kriging, spectra
-from gapless.numerics.conditional import Gaps
 from gapless.numerics.inverses import inverses
 from gapless.numerics.patterns import group
 

@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gapless
-from gapless.methods.kernel import costs, engine, estimator
-from gapless.numerics import cubic
-from gapless.numerics.gauss import direct, grid, lattice, line, window
-from gapless.numerics.gauss.moments import Box, Moments
+from gapless.methods.kernel import costs, cubic, engine, estimator
+from gapless.methods.kernel.gauss import direct, grid, lattice, line, window
+from gapless.methods.kernel.gauss.moments import Box, Moments
 from gapless.numerics.jit import kernel
 from gapless.numerics.simd import SPAN, load_block, store
 from tests import plain_kernel

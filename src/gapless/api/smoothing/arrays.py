@@ -14,10 +14,10 @@ from gapless.data import checks, coordinates
 from gapless.data.coordinates import Axes
 from gapless.errors import EmptyColumnWarning, InputError
 from gapless.methods.kernel import smoother
+from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.local import Request
 from gapless.methods.kernel.smoother import Shape, Smoother
 from gapless.numerics.arrays import Bools, Floats
-from gapless.numerics.gauss.moments import Grid
 
 # A fit needs a sum for each monomial up to twice its degree. This allows degree 2 in 28 dimensions.
 _MOST_MONOMIALS = 40_000

@@ -6,12 +6,12 @@ import numpy as np
 
 from gapless.methods.fill.covariance import em
 from gapless.methods.fill.covariance.completion import Folds, batches, complete
+from gapless.methods.fill.covariance.conditional import Gaps, condition
 from gapless.methods.fill.covariance.em import Schedule
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
 from gapless.methods.fill.stages.protocol import Stage, find
 from gapless.numerics.arrays import Bools, Floats
-from gapless.numerics.conditional import Gaps, condition
 
 # Along time a gap's variance is known only from the draws, so at least this many are made.
 FEWEST = 16

@@ -14,12 +14,12 @@ import numpy as np
 
 from gapless.methods.kernel import correlation, costs
 from gapless.methods.kernel.estimator import Data, Queries
+from gapless.methods.kernel.gauss.direct import pair_seconds
+from gapless.methods.kernel.gauss.lattice import MOST_DIMENSIONS
+from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.local import Extra, Request
 from gapless.methods.kernel.samples import Gridded, Scattered, distinct
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss.direct import pair_seconds
-from gapless.numerics.gauss.lattice import MOST_DIMENSIONS
-from gapless.numerics.gauss.moments import Grid
 
 # Plain cross-validation now and then picks far too narrow a kernel, since chance moves its score
 # by about the square root of the fit's degrees of freedom. So many times that are charged on top.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.kernel import cubic
+from gapless.methods.kernel.gauss import direct, lattice, tree
+from gapless.methods.kernel.gauss.moments import Box, highest_order
+from gapless.methods.kernel.gauss.window import STEPS, design
 from gapless.methods.kernel.local import Local
 from gapless.methods.kernel.samples import Scattered
-from gapless.numerics import cubic
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss import direct, lattice, tree
-from gapless.numerics.gauss.moments import Box, highest_order
-from gapless.numerics.gauss.window import STEPS, design
 
 # One lattice holds at most this many doubles: 256 MiB.
 _MOST_VALUES = 2**25

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gapless.methods.kernel import costs
+from gapless.methods.kernel import costs, cubic
+from gapless.methods.kernel.gauss import bands, direct, grid, lattice, tree
+from gapless.methods.kernel.gauss.moments import Box, Grid
 from gapless.methods.kernel.local import Local
 from gapless.methods.kernel.polynomial import EXACT, UNSURE, Sums, work_space
 from gapless.methods.kernel.samples import Gridded, Scattered
-from gapless.numerics import cubic, threads
+from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
-from gapless.numerics.gauss import bands, direct, grid, lattice, tree
-from gapless.numerics.gauss.moments import Box, Grid
 from gapless.numerics.simd import SPAN, aligned, padded
 
 # Work of less than this is not worth planning.

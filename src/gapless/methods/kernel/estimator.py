@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gapless.methods.kernel import engine
+from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.geometry import Geometry
 from gapless.methods.kernel.local import Extent, Request, local, reach
 from gapless.methods.kernel.samples import Gridded, Scattered
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss.moments import Grid
 
 Queries = Floats | Grid
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gapless.methods.kernel import sphere
+from gapless.methods.kernel.gauss import bands
+from gapless.methods.kernel.gauss.moments import Box, Grid
 from gapless.methods.kernel.local import Extent
 from gapless.methods.kernel.samples import Gridded, Scattered
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss import bands
-from gapless.numerics.gauss.moments import Box, Grid
 
 
 @dataclass(frozen=True, eq=False)

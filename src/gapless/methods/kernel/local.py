@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapless.methods.kernel import sphere
+from gapless.methods.kernel.gauss.moments import Moments
 from gapless.methods.kernel.polynomial import (
     NO_SUMS,
     STEADY,
@@ -20,7 +21,6 @@ from gapless.methods.kernel.polynomial import (
 )
 from gapless.methods.kernel.samples import Gridded, Scattered
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss.moments import Moments
 
 # The kernel weights' sum, for a mean sample weight of 1, below which a query lies in a hole, and
 # above which it does not: a lone sample 3.7 and 3.0 bandwidths away.

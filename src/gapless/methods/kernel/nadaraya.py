@@ -6,11 +6,11 @@ import numpy as np
 
 from gapless.methods.kernel import engine, samples
 from gapless.methods.kernel.estimator import data
+from gapless.methods.kernel.gauss.direct import nearest_in_box
 from gapless.methods.kernel.geometry import geometry
 from gapless.methods.kernel.local import COVERAGE, Request, local, reach
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss.direct import nearest_in_box
 
 # A query without a sample within this many bandwidths along every axis has no estimate.
 BOX = 5.0

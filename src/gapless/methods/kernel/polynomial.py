@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.kernel.gauss.moments import Term
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss.moments import Term
 from gapless.numerics.jit import inline, inner, kernel
 from gapless.numerics.simd import (
     SPAN,

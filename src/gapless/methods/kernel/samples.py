@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.numerics import summary, threads
+from gapless.methods.kernel.gauss import bands, summary, tree
+from gapless.methods.kernel.gauss.moments import Box, Grid
+from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss import bands, tree
-from gapless.numerics.gauss.moments import Box, Grid
 from gapless.numerics.jit import kernel
 
 _NOTHING = np.empty((0, 0))

@@ -6,11 +6,11 @@ import numpy as np
 
 from gapless.methods.kernel import bandwidth, estimator, samples, uncertainty
 from gapless.methods.kernel.estimator import Data, Queries
+from gapless.methods.kernel.gauss import summary
+from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.geometry import Geometry, geometry
 from gapless.methods.kernel.local import Request
-from gapless.numerics import summary
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss.moments import Grid
 
 # Rows shorter than this would be mostly padding on the grid path.
 _SHORTEST_ROW = 6

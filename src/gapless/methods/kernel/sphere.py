@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gapless.methods.kernel.gauss.moments import Term, products
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss.moments import Term, products
 
 RADIUS = 180 / math.pi
 

@@ -12,10 +12,10 @@ import numpy as np
 from gapless.methods.kernel import correlation, samples
 from gapless.methods.kernel.engine import Result
 from gapless.methods.kernel.estimator import Data, Queries, estimate, wider_levels
+from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.local import Extra, Request
 from gapless.methods.kernel.samples import Gridded
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss.moments import Grid
 
 # The residual variance is averaged over a kernel wide enough for this many degrees of freedom,
 # which makes a standard error good to about 8 %.

@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from gapless.methods.regem.brent import minimize
 from gapless.numerics.arrays import EPS, Floats
-from gapless.numerics.brent import minimize
 from gapless.numerics.jit import inline
 
 T = TypeVar("T")

@@ -15,11 +15,11 @@ import threading
 
 import numpy as np
 
-from gapless.methods.regem import gcv
+from gapless.methods.regem import gcv, lanczos, rational
 from gapless.methods.regem.estimates import Advance, Estimates, collect
 from gapless.methods.regem.resolvent_kernel import Resolvent, Space, solve_patterns
 from gapless.methods.regem.sample import Sample
-from gapless.numerics import lanczos, linalg, rational, sweep, threads
+from gapless.numerics import linalg, sweep, threads
 from gapless.numerics.arrays import Floats, Ints, offsets
 from gapless.numerics.simd import WIDTH, aligned, padded
 

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from gapless.methods.regem import gcv
+from gapless.methods.regem import gcv, lanczos, rational
 from gapless.methods.regem.estimates import Estimates
-from gapless.numerics import lanczos, rational
 from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.jit import inline, inner, kernel
 from gapless.numerics.patterns import Patterns, slots_of

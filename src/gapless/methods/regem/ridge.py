@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from gapless.methods.regem import gcv, resolvent, spectral
+from gapless.methods.regem import gcv, rational, resolvent, spectral
 from gapless.methods.regem.estimates import Advance, Estimates, blank
 from gapless.methods.regem.sample import Sample
 from gapless.methods.regem.settings import Settings
-from gapless.numerics import linalg, rational
+from gapless.numerics import linalg
 from gapless.numerics.arrays import Floats, Ints
 
 # The window for μ reaches at least this factor beyond the values of the iteration before.

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.fill.covariance.conditional import Gaps
 from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.conditional import Gaps
 
 # A record with m gaps has a conditional covariance of m² entries. So many of those take 128 MiB.
 _MOST_ENTRIES = 2**24

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gapless.methods.fill.covariance import scant, terms
+from gapless.methods.fill.covariance.conditional import Gaps
 from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.methods.fill.covariance.terms import Prior
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.conditional import Gaps
 from gapless.numerics.lazy import cached
 
 _RUNS_PER_FOLD = 6

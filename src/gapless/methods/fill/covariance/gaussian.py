@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gapless.methods.fill.covariance.conditional import Conditional, Gaps, condition
 from gapless.numerics import lapack
 from gapless.numerics.arrays import Floats
-from gapless.numerics.conditional import Conditional, Gaps, condition
 from gapless.numerics.inverses import inverse
 from gapless.numerics.lazy import cached
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.fill.covariance.conditional import Gaps
 from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.methods.fill.covariance.terms import Prior
 from gapless.numerics import linalg
 from gapless.numerics.arrays import Bools, Floats, Ints
-from gapless.numerics.conditional import Gaps
 from gapless.numerics.inverses import inverse
 
 # A variable is scant below this share of the fullest one's values. Around it, the two fill alike.

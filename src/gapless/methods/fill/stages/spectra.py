@@ -13,11 +13,11 @@ import numpy as np
 import scipy.fft
 import scipy.sparse
 
+from gapless.methods.fill.covariance.conditional import Conditional, Gaps, condition
 from gapless.methods.fill.covariance.em import Covariance
 from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.numerics import linalg, threads
 from gapless.numerics.arrays import Bools, Floats, Ints
-from gapless.numerics.conditional import Conditional, Gaps, condition
 
 _ROUNDS, _RANKS = 4, 40
 # Other tiles' spectra serve as they are for a series this long. For 365 days a round of its own

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.kernel.gauss.moments import gaussian_moments
 from gapless.numerics.arrays import Floats
-from gapless.numerics.gauss.moments import gaussian_moments
 
 NODES = 8
 ENVELOPE = 1.5**2  # its variance

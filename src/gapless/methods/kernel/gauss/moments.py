@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.numerics import summary
+from gapless.methods.kernel.gauss import summary
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # A column of weights, and the exponent of each axis's coordinate.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.kernel.gauss.moments import Moments, products
+from gapless.methods.kernel.gauss.tree import Tree, after, squared_distances
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss.moments import Moments, products
-from gapless.numerics.gauss.tree import Tree, after, squared_distances
 from gapless.numerics.jit import inline, kernel
 from gapless.numerics.simd import (
     SPAN,

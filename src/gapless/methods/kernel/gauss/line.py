@@ -6,11 +6,11 @@ samples' powers of t, which is one register, and the eight nodes follow from tho
 
 import numpy as np
 
+from gapless.methods.kernel.gauss import bands
+from gapless.methods.kernel.gauss.lattice_kernels import Frame
+from gapless.methods.kernel.gauss.window import NODES
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss import bands
-from gapless.numerics.gauss.lattice_kernels import Frame
-from gapless.numerics.gauss.window import NODES
 from gapless.numerics.jit import inline, inner, kernel
 from gapless.numerics.simd import Lanes, aligned, load_eight, padded, store
 

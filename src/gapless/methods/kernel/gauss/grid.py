@@ -14,17 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.numerics import threads
-from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss import bands
-from gapless.numerics.gauss.bands import Band
-from gapless.numerics.gauss.moments import (
+from gapless.methods.kernel.gauss import bands
+from gapless.methods.kernel.gauss.bands import Band
+from gapless.methods.kernel.gauss.moments import (
     Grid,
     Moments,
     contractions,
     gaussian_moments,
     highest_order,
 )
+from gapless.numerics import threads
+from gapless.numerics.arrays import Floats, Ints
 
 
 class Separable(NamedTuple):

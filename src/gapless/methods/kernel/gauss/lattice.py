@@ -13,12 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.kernel.gauss import bands, grid, line
+from gapless.methods.kernel.gauss.lattice_kernels import (
+    Frame,
+    batch,
+    read_points,
+    spread_points,
+)
+from gapless.methods.kernel.gauss.moments import (
+    Box,
+    Grid,
+    Moments,
+    Term,
+    contractions,
+    highest_order,
+)
+from gapless.methods.kernel.gauss.window import ENVELOPE, NODES, Window, design
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints, offsets
-from gapless.numerics.gauss import bands, grid, line
-from gapless.numerics.gauss.lattice_kernels import Frame, batch, read_points, spread_points
-from gapless.numerics.gauss.moments import Box, Grid, Moments, Term, contractions, highest_order
-from gapless.numerics.gauss.window import ENVELOPE, NODES, Window, design
 from gapless.numerics.simd import aligned
 
 MOST_DIMENSIONS = 4

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gapless.methods.kernel.gauss.window import NODES
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.gauss.window import NODES
 from gapless.numerics.jit import inline, inner, kernel
 from gapless.numerics.simd import aligned, item, load_eight, store, total
 
