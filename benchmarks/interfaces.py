@@ -12,8 +12,8 @@ import numpy as np
 
 import gapless
 from benchmarks.measure import Target, seconds, timed
-from gapless.api import fitting
-from gapless.api.fill_options import Options
+from gapless.api.filling import fitting
+from gapless.api.filling.options import Options
 from gapless.data.matrix import Hints
 from gapless.files import document, opening
 from tests.command import succeeds

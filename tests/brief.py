@@ -3,7 +3,13 @@
 It is for tests of what happens around the fit: reading, labelling and writing.
 """
 
-from gapless.methods.fill import plan, validation
+import contextlib
+from unittest import mock
+
+from gapless.methods.fill import division, plan, validation
+from gapless.methods.fill.division import Sizes
+
+_DIVIDE = division.divide
 
 
 def shorten_the_fit(patch=setattr):
@@ -12,3 +18,15 @@ def shorten_the_fit(patch=setattr):
 
     patch(plan.Plan, "cross_fitting", cross_fitting)
     patch(validation, "_ENOUGH", 60)
+
+
+@contextlib.contextmanager
+def sizes(sample=1000, window=None):
+    """Divide small data as if they were large, in memory and on Dask alike."""
+    usual = _DIVIDE
+
+    def divide(shape, given, may_tile=True):
+        return usual(shape, Sizes(sample, window) if given == Sizes() else given, may_tile)
+
+    with mock.patch.object(division, "divide", divide):
+        yield

@@ -1,5 +1,6 @@
-"""Dask-backed data: lazy results that agree with those in memory, however the data are cut."""
+"""Dask-backed data: lazy results that equal those in memory, however the data are cut."""
 
+import contextlib
 import os
 
 import dask
@@ -10,16 +11,25 @@ from dask.distributed import Client, LocalCluster, as_completed
 
 import gapless
 from gapless.methods.fill import seams
+from tests.brief import sizes
 from tests.synthetic import cube, rms
 
-SMALL = {"gapless.side": 16, "gapless.window": 1000, "gapless.sample": 1000}
+pytestmark = pytest.mark.usefixtures("brief_fit", "small_tiles")
 
 
-@pytest.fixture(autouse=True)
-def _small_blocks(monkeypatch):
-    monkeypatch.setattr("gapless.api.chunked.fill.WHOLE", 100)
-    with dask.config.set(SMALL | {"scheduler": "synchronous"}):
-        yield
+def arrays(result):
+    return dask.compute(result.values, result.stderr, result.filled, *result.interval())
+
+
+def filled_alike(data, chunks=-1, **options):
+    """Checks that the fills in memory and on Dask agree, and returns the one in memory."""
+    lazy, whole = gapless.fill(data.chunk(chunks), **options), gapless.fill(data, **options)
+    assert type(lazy) is type(whole) is gapless.FillResult
+    assert "lazy" in repr(lazy)
+    assert lazy.plan == whole.plan
+    for found, expected in zip(arrays(lazy), arrays(whole), strict=True):
+        xr.testing.assert_allclose(found, expected, rtol=2e-6, atol=1e-6)
+    return whole
 
 
 @pytest.fixture(scope="module")
@@ -33,23 +43,23 @@ def sea():
 
 @pytest.fixture(scope="module")
 def lazily(sea):
-    with dask.config.set(SMALL | {"scheduler": "synchronous"}):
-        result = gapless.fill(sea[0].chunk(time=1))
-        return result, dask.compute(result.values, result.stderr, result.filled, *result.interval())
+    result = gapless.fill(sea[0].chunk(time=1))
+    return result, arrays(result)
 
 
-def test_a_grid_in_blocks_is_filled_about_as_well_as_in_memory(sea, lazily):
+def test_a_grid_in_blocks_is_filled_as_in_memory(sea, lazily):
     (sst, truth), (result, (values, stderr, filled, lower, upper)) = sea, lazily
     whole = gapless.fill(sst)
     assert result.values.chunks == ((14,), (16, 4), (16, 16, 1))
-    xr.testing.assert_identical(filled, whole.filled)
+    np.testing.assert_allclose(lazily[1], arrays(whole), rtol=2e-6)
     xr.testing.assert_identical(values.where(~filled), sst)
     assert ((stderr > 0) == filled).all()
-    assert rms((values - truth).values[filled]) < 1.2 * rms((whole.values - truth).values[filled])
-    assert ((lower <= truth) & (truth <= upper)).values[filled].mean() == pytest.approx(
-        0.9, abs=0.06
-    )
-    assert result.validation.validated
+    assert rms((values - truth).values[filled]) < 0.2 * truth.std()
+    held = ((lower <= truth) & (truth <= upper)).values[filled].mean()
+    assert held == pytest.approx(0.9, abs=0.06)
+    assert result.validation.coverage == whole.validation.coverage
+    assert result.empty_columns.tolist() == whole.empty_columns.tolist() != []
+    assert "data: 14 records of 660 variables, in tiles of variables" in str(result.plan)
 
 
 def test_the_result_depends_on_neither_the_chunks_nor_the_blocks(sea, lazily):
@@ -60,24 +70,59 @@ def test_the_result_depends_on_neither_the_chunks_nor_the_blocks(sea, lazily):
     np.testing.assert_allclose(values.transpose(*sea[0].dims), lazily[1][0], rtol=1e-6)
 
 
-def test_windows_masks_and_long_gaps(rng):
-    dataset, truth = cube(rng, (50, 9, 18))
-    dataset.sst[10:40, 2, 3] = dataset.sst[14:18, 4, 4] = dataset.sst[:, 0, :2] = dataset.sst[
-        20:, 6, 6
-    ] = np.nan
+@pytest.mark.parametrize(("mask", "longest"), [(False, None), (None, 4)])
+def test_windows_masks_and_long_gaps(rng, mask, longest):
+    dataset, truth = cube(rng, (50, 7, 16))
+    for cells in np.s_[10:40, 2, 3], np.s_[14:18, 4, 4], np.s_[:, 0, :2], np.s_[20:, 6, 6]:
+        dataset.sst[cells] = np.nan
     dataset["land_mask"] = (dataset.lat == 44) & (dataset.lon == -3)
-    for mask, longest in (False, None), (None, 4):
-        options = {"mask": mask, "max_gap": longest, "bounds": (None, 16)}
-        with dask.config.set({"gapless.window": 16}):
-            result = gapless.fill(dataset.chunk(), **options)
-            whole = gapless.fill(dataset, **options)
-        values, filled = dask.compute(result.values.sst, result.filled.sst)
-        xr.testing.assert_identical(filled, whole.filled.sst)
-        assert values.values[filled].max() == 16
-        errors = [
-            rms((found - truth.clip(max=16)).values[filled]) for found in (values, whole.values.sst)
-        ]
-        assert errors[0] < 1.3 * errors[1]
+    with sizes(window=20):
+        whole = filled_alike(dataset, mask=mask, max_gap=longest, bounds=(None, 16))
+    values, filled = whole.values.sst.values, whole.filled.sst.values
+    assert values[filled].max() == 16
+    assert filled[10:40, 2, 3].all() == (longest is None)
+    assert rms((values - truth.clip(max=16))[filled]) < 0.2 * truth.std()
+
+
+def test_variables_and_levels_help_each_other(rng):
+    """One sensor sees through the cloud that blinds the other."""
+    dataset, _ = cube(rng, (30, 8, 8))
+    truth = rng.normal(size=(30, 8, 8))
+    dataset["sst"] = dataset.sst + truth - dataset.sst
+    dataset["deep"] = (("time", "depth", "lat", "lon"), np.stack([5 - 2 * truth, truth**2], 1))
+    dataset["index"] = dataset.sst[:, 0, 0].drop_vars(["lat", "lon"])
+    whole = filled_alike(dataset, {"time": 7})
+    assert rms((whole.values.sst - truth).values[whole.filled.sst]) < 0.5
+
+
+@pytest.mark.parametrize("kind", ["image", "stations", "no places", "backwards", "typo"])
+def test_other_layouts_are_filled_as_in_memory(rng, kind):
+    sst = cube(rng, (1, 46, 46) if kind == "image" else (18, 9, 13))[0].sst
+    if kind == "image":
+        sst = sst[0].drop_vars("time")
+    elif kind == "backwards":
+        sst = sst[::-1]
+    elif kind == "typo":
+        sst[3, 4, 5] = 1503.7
+    else:
+        sst = sst.stack(station=["lat", "lon"]).reset_index("station")
+        sst = sst if kind == "stations" else sst.drop_vars(["lat", "lon"])
+    with pytest.warns(gapless.SuspectValueWarning) if kind == "typo" else contextlib.nullcontext():
+        assert filled_alike(sst).values.notnull().all()
+
+
+def test_large_data_in_memory_keep_draws_a_model_and_any_order(rng):
+    for shape in (24, 8, 14), (400, 2, 3):
+        dataset, truth = cube(rng, shape)
+        order = rng.permutation(len(truth))
+        with sizes(window=16):
+            result, in_order = gapless.fill(dataset.sst[order]), gapless.fill(dataset.sst)
+        assert result.plan.division.window < len(truth)
+        np.testing.assert_array_equal(result.values, in_order.values[order])
+        scores = ((result.draws(20) - result.values) / result.stderr).values[:, result.filled]
+        assert rms(scores) == pytest.approx(1, abs=0.2)
+        again = result.model.fill(dataset.sst).values
+        assert rms((again - truth).values[in_order.filled]) < 0.3 * truth.std()
 
 
 def test_only_the_sample_is_computed_early(rng):
@@ -88,7 +133,7 @@ def test_only_the_sample_is_computed_early(rng):
         return block
 
     watched = sst.copy(data=sst.data.map_blocks(noting, meta=sst.data._meta))
-    with dask.config.set({"gapless.window": 20}):
+    with sizes(window=20):
         result = gapless.fill(watched)
         assert result.interval()[0].chunks
         assert "lazy" in repr(result)
@@ -102,7 +147,7 @@ def test_a_pixel_that_a_whole_window_lacks(rng):
     dataset, truth = cube(rng, (160, 10, 11))
     truth[:, 4, 4] += 5  # a warm outfall
     dataset.sst[:, 4, 4] = np.where(np.arange(160) < 100, np.nan, truth[:, 4, 4])
-    with dask.config.set({"gapless.window": 40}):
+    with sizes(window=40):
         values = gapless.fill(dataset.sst.chunk()).values[:40, 4, 4].values
     assert rms(values - truth[:40, 4, 4]) < 0.5
 
@@ -113,25 +158,30 @@ def test_stations_over_a_long_time(rng):
     dataset.rain[:100] = (
         dataset.rain[:100] + np.sin(np.arange(100) / 9) + 2
     )  # The sample misses it.
-    with dask.config.set({"gapless.sample": 3000}):
-        result = gapless.fill(dataset.chunk(time=77))
-    values = result.values.compute()
-    whole = gapless.fill(dataset).values
+    with sizes(sample=1500):
+        whole = filled_alike(dataset, {"time": 77})
     gaps = dataset.sst.isnull()
-    assert len(result.values.sst.chunks[0]) > 2
-    assert rms((values.sst - truth).values[gaps]) < 1.1 * rms((whole.sst - truth).values[gaps])
-    assert values.rain[:95].min() > 0.5
-    assert result.summary.filled == int(gaps.sum() + dataset.rain.isnull().sum())
+    assert "in windows of 428 records" in str(whole.plan)
+    assert rms((whole.values.sst - truth).values[gaps]) < 0.35 * truth.std()
+    assert whole.values.rain[:95].min() > 0.5
+    assert whole.summary.filled == int(gaps.sum() + dataset.rain.isnull().sum())
 
 
-def test_small_lazy_data_are_filled_as_in_memory(rng, tmp_path):
+def test_small_lazy_data_are_filled_at_once(rng):
     sst = cube(rng, (20, 4, 5))[0].sst
     result = gapless.fill(sst.chunk(time=3))
+    assert result.values.chunks
     xr.testing.assert_identical(result.values.compute(), gapless.fill(sst).values)
-    result.report(tmp_path / "report.html")
-    assert "an excerpt" in (tmp_path / "report.html").read_text("utf_8")
+    assert result.draws(2).shape == (2, 20, 4, 5)
+
+
+def test_a_lazy_result_reports_on_an_excerpt_and_needs_sorted_times(sea, lazily, tmp_path):
+    lazily[0].report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf_8")
+    assert "an excerpt" in page
+    assert "in tiles of variables" in page
     with pytest.raises(gapless.InputError, match="sorted by their time"):
-        gapless.fill(sst[[1, 0, *range(2, 20)]].chunk())
+        gapless.fill(sea[0][[1, 0, *range(2, 14)]].chunk())
 
 
 def test_the_date_line_is_no_edge(rng):
@@ -152,7 +202,7 @@ def test_a_step_between_two_tiles_becomes_a_slope():
     errors = np.ones((11, 1))
     errors[5] = 0
     pieces = [
-        seams.Piece(own, 10, line[own], np.full((11, 1), level), errors)
+        seams.Piece(own, 10, line[own], 0 * own, np.full((11, 1), level), errors)
         for own, level in ((left, 0.0), (right, 1.0))
     ]
     values = np.concatenate([values for _, values, _ in seams.joined(pieces)]).ravel()
@@ -179,7 +229,7 @@ def test_smoothing_in_blocks_is_exact_near_samples(rng, sphere):
     sst = cube(rng, (3, 70, 90))[0].sst.astype(float)
     sst[:, :5, :5] = np.nan
     options = {"bandwidth": {"lat": 0.06, "lon": 0.06}, "sphere": sphere}
-    with dask.config.set({"gapless.window": 8}):
+    with dask.config.set({"gapless.window": 8, "gapless.sample": 1000}):
         lazy, whole = gapless.smooth(sst.chunk(lat=11), **options), gapless.smooth(sst, **options)
         assert min(lazy.values.data.numblocks) > 1
         xr.testing.assert_allclose(lazy.values.compute(), whole.values, rtol=0, atol=1e-5)
@@ -191,7 +241,7 @@ def test_a_hole_wider_than_a_block_shows_no_seam(rng):
     truth = np.sin(x) + np.cos(y)
     image = xr.DataArray(truth + 0.01 * rng.normal(size=x.shape), dims=("y", "x"))
     image[30:120, 25:130] = np.nan
-    with dask.config.set({"gapless.window": 8}):
+    with dask.config.set({"gapless.window": 8, "gapless.sample": 1000}):
         values = gapless.smooth(image.chunk(), bandwidth=1.5).values
         assert values.data.npartitions > 15
     with dask.config.set({"gapless.sample": 40_000}):

@@ -173,7 +173,9 @@ def test_a_long_table_uses_similar_records_only_if_they_help(rng, curved):
     X = hide(
         rng, np.column_stack([a, a**2 if curved else a]) + 0.3 * rng.normal(size=(4500, 2)), 0.1
     )
-    assert ("similar records" in gapless.fill(X)._method.estimate.calibration.stages) == curved
+    assert (
+        "similar records" in gapless.fill(X)._outcome.method.estimate.calibration.stages
+    ) == curved
 
 
 @pytest.mark.parametrize("placed", [True, False])

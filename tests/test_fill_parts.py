@@ -105,7 +105,7 @@ def test_a_new_stage_needs_only_a_place_in_the_plan(rng):
     posed = problem.pose(X, None, None, 0)
     fitted = model.fit(with_stages(posed, posed.plan.stages[0], Product), lambda share: None)
     assert np.std(fitted.estimate.values - (a * b)[::5]) < 0.3 < np.std(a * b)
-    assert fitted.describe()[-1] == "a product"
+    assert fitted.plan.phrases(fitted.estimate.calibration.stages)[-1] == "a product"
 
 
 @pytest.mark.parametrize("forgetting", Forgetting)
@@ -122,14 +122,14 @@ def test_no_stage_recalls_a_hidden_value(rng, placed, forgetting):
     assert len(posed.marginals.transforms) == 2
     assert set(posed.plan.stages) == set(plan.STAGES)
     chosen = dataclasses.replace(posed.plan, forgetting=forgetting, stages=(*plan.STAGES, Memory))
-    (tile,), hidden = posed.tiles, np.zeros(X.shape, bool)
-    hidden[100, np.nanargmax(posed.Z[100, tile.columns])] = True
+    columns, hidden = posed.order, np.zeros(X.shape, bool)
+    hidden[100, np.nanargmax(posed.Z[100, columns])] = True
 
     def means(change):
         Z = posed.Z.copy()
-        Z[:, tile.columns] += change * hidden
-        stages = dataclasses.replace(posed, plan=chosen, Z=Z).fit_tile(tile, None)
-        shown = np.where(hidden, np.nan, Z[:, tile.columns])
+        Z[:, columns] += change * hidden
+        stages = dataclasses.replace(posed, plan=chosen, Z=Z).fit(columns)
+        shown = np.where(hidden, np.nan, Z[:, columns])
         return protocol.predict(protocol.forget(stages, shown), shown, hidden).means
 
     before, after = means(0), means(1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from gapless.methods.fill import space, validation
+from gapless.methods.fill import space, tiling, validation
 from gapless.methods.fill.covariance import em, terms
 from gapless.methods.fill.covariance.conditional import Gaps
 from gapless.methods.fill.covariance.gaussian import Gaussian
@@ -120,11 +120,11 @@ def test_similar_records_are_kriged(rng):
 
 
 def test_tiles_fill_each_variable_once(rng):
-    tiles = space.tiles(rng.random((2345, 3)), np.arange(2345), placed=True)
+    tiles = tiling.cut(rng.random((2345, 3)), placed=True, local=False)
     assert sorted(np.concatenate([tile.columns[: tile.core] for tile in tiles])) == list(
         range(2345)
     )
-    assert all(len(set(tile.columns)) == len(tile.columns) < space.WHOLE for tile in tiles)
+    assert all(len(set(tile.columns)) == len(tile.columns) < 250 for tile in tiles)
 
 
 def test_hidden_values_come_in_the_shapes_of_the_gaps(rng):

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import gapless
+from gapless.api.filling import job
 from gapless.data import codes
 from gapless.data.matrix import Hints
 from gapless.data.pandas import meaning
@@ -213,7 +214,7 @@ def test_no_real_extreme_is_a_code_or_a_typo():
     for path in paths:
         data = np.load(path)["truth"] if path.suffix == ".npz" else pd.read_csv(path)
         with warnings.catch_warnings(action="error", category=gapless.SuspectValueWarning):
-            gapless.api.fill_input.read(data, Hints())
+            job.read(data, Hints())
 
 
 def test_neither_a_class_of_the_values_nor_an_unused_measurement_names_series(rng):

@@ -2,35 +2,29 @@
 
 import contextlib
 from pathlib import Path
-from unittest import mock
 
-import dask
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import gapless
+from gapless.cli.filling import Run
 from gapless.cli.resources import Resources
 from gapless.files import workspace
-from gapless.files.tables import batches
 from tests.command import fails, succeeds
 from tests.synthetic import cube, moving_field, rms, scattered
 
 pytestmark = [
-    pytest.mark.usefixtures("in_a_new_folder", "little_room"),
+    pytest.mark.usefixtures("in_a_new_folder", "little_room", "brief_fit", "small_tiles"),
     pytest.mark.filterwarnings("ignore:Consolidated metadata"),
 ]
-
-SMALL = {"gapless.side": 16, "gapless.sample": 1000, "scheduler": "synchronous"}
 
 
 @pytest.fixture
 def little_room(monkeypatch):
+    monkeypatch.setattr(Run, "_holds", lambda self, cells, may_differ=False: False)
     monkeypatch.setattr(Resources, "holds", lambda self, size: False)
-    monkeypatch.setattr("gapless.api.chunked.fill.WHOLE", 100)
-    with dask.config.set(SMALL):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +38,9 @@ def sea():
 
 @pytest.fixture(scope="module")
 def expected(sea):
-    with dask.config.set(SMALL), mock.patch("gapless.api.chunked.fill.WHOLE", 100):
-        result = gapless.fill(sea.chunk())
-        return dask.compute(result.values.sst, result.stderr.sst, result.filled.sst)
+    """In memory."""
+    result = gapless.fill(sea)
+    return result.values.sst, result.stderr.sst, result.filled.sst
 
 
 def assert_written(path, sea, expected):
@@ -54,6 +48,7 @@ def assert_written(path, sea, expected):
         np.testing.assert_allclose([out.sst, out.sst_stderr, out.sst_status], expected, rtol=1e-6)
         np.testing.assert_array_equal(out.sst.actual_range, [out.sst.min(), out.sst.max()])
         xr.testing.assert_equal(out.depth, sea.depth)
+        assert "(plan: data: 8 records of 340 variables, in tiles" in out.history
     assert not workspace.beside(Path(path)).exists()
 
 
@@ -73,7 +68,7 @@ def test_an_interrupted_run_resumes(sea, expected, monkeypatch):
     save, saved = workspace._save, []
 
     def failing(path, block):
-        if len(saved) == 4:
+        if len(saved) == 3:
             raise OSError("The disk is gone.")
         saved.append(save(path, block))
 
@@ -81,7 +76,7 @@ def test_an_interrupted_run_resumes(sea, expected, monkeypatch):
         patch.setattr(workspace, "_save", failing)
         fails(command := "fill in.nc -o out.zarr --workers 1")
     assert sorted(path.name for path in Path().iterdir()) == ["in.nc", "out.zarr.partial"]
-    assert "had 44% of its blocks" in succeeds(command)
+    assert "had 75% of its blocks" in succeeds(command)
     assert_written("out.zarr", sea, expected)
 
 
@@ -139,7 +134,7 @@ def test_too_little_memory_is_refused_at_once(sea):
 
 
 @pytest.mark.parametrize("timed", [False, True])
-def test_a_tall_table_is_filled_in_batches(rng, monkeypatch, timed):
+def test_a_tall_table_is_filled_in_batches(rng, timed):
     truth = moving_field(rng, 3000, 4)[0]
     frame = pd.DataFrame(scattered(rng, truth, 0.1), columns=[*"abcd"]).assign(note="x")
     frame.loc[690:720, "a"] = np.nan
@@ -147,17 +142,22 @@ def test_a_tall_table_is_filled_in_batches(rng, monkeypatch, timed):
         frame["when"] = pd.date_range("2020", periods=len(frame), freq="min")
     frame[:1700].to_parquet("0.parquet", row_group_size=333)
     frame[1700:].to_parquet("1.parquet")
-    monkeypatch.setattr(batches, "_SAMPLE_CELLS", 5000)
-    assert "in batches" in succeeds(
-        "fill 0.parquet 1.parquet -o out.parquet --memory 3.8MB --max-gap 30"
-    )
+    assert "in batches" in succeeds("fill 0.parquet 1.parquet -o out.parquet --max-gap 30")
     out = pd.read_parquet("out.parquet").reset_index(drop=True)
     whole = gapless.fill(frame, max_gap=30)
     filled = whole.filled[[*"abcd"]].to_numpy()
     pd.testing.assert_frame_equal(out.mask(whole.filled), frame, check_exact=True)
     np.testing.assert_array_equal(pd.read_parquet("out_flags.parquet")[[*"abcd"]] == 1, filled)
-    errors = [rms((found[[*"abcd"]].to_numpy() - truth)[filled]) for found in (out, whole.values)]
-    assert errors[0] < 1.1 * errors[1]
-    assert rms(
-        pd.read_parquet("out_stderr.parquet")[[*"abcd"]].to_numpy()[filled]
-    ) == pytest.approx(errors[0], rel=0.25)
+    stderr = pd.read_parquet("out_stderr.parquet")[[*"abcd"]].to_numpy()
+    np.testing.assert_allclose(out[[*"abcd"]], whole.values[[*"abcd"]], rtol=1e-9)
+    np.testing.assert_allclose(stderr, whole.stderr[[*"abcd"]], rtol=1e-9)
+    error = rms((out[[*"abcd"]].to_numpy() - truth)[filled])
+    assert rms(stderr[filled]) == pytest.approx(error, rel=0.25)
+
+
+def test_free_memory_decides_only_what_changes_no_value(monkeypatch):
+    monkeypatch.undo()
+    tight, ample = (Resources(None, free, None, None, False) for free in (2**30, 2**40))
+    assert tight.holds(2**32) == ample.holds(2**32)
+    assert tight.plan()[1] == ample.plan()[1]
+    assert tight.holds(2**32, same_in_pieces=True) != ample.holds(2**32, same_in_pieces=True)

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal
 
-from gapless.api import fitting
-from gapless.api.fill_options import Options
 from gapless.api.fill_result import FillResult
+from gapless.api.filling import fitting
+from gapless.api.filling.options import Options
 from gapless.data import checks
 from gapless.data.matrix import Hints, is_chunked, names_of
 from gapless.errors import InputError
@@ -88,9 +88,7 @@ def fill(
         checks.choice("method", method, METHODS), bounds, max_gap, checks.whole("seed", seed, 0)
     )
     if is_chunked(data):
-        from gapless.api.chunked import fill as in_blocks
+        from gapless.api.filling import chunked
 
-        if in_blocks.suits(data):
-            return in_blocks.run(data, hints, options)  # type: ignore[return-value]
-        data = data.compute()
-    return fitting.run(data, hints, options)
+        return FillResult(chunked.run(data, hints, options), is_chunked=True)
+    return FillResult(fitting.run(data, hints, options))

@@ -15,8 +15,8 @@ from gapless.files import document, formats
 from gapless.files.output import replacing
 
 if TYPE_CHECKING:
-    from gapless.api.fill_options import Options
-    from gapless.api.summary import Summary
+    from gapless.api.filling.options import Options
+    from gapless.api.filling.summary import Summary
 
 # What the library cannot say, since it knows no flags.
 _ADVICE = {
@@ -107,7 +107,7 @@ def _options(
     flags: dict[str, Any], published: dict[str, Any], voice: Voice, report: bool
 ) -> Options:
     from gapless.api.display import Display
-    from gapless.api.fill_options import Options
+    from gapless.api.filling.options import Options
 
     bounds, longest = (flags["lower"], flags["upper"]), flags["max_gap"]
     if (

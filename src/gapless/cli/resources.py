@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from gapless.files.workspace import Workspace
 
 # What the command and each worker hold before any data, and what a block takes for each cell.
-_PROCESS_BYTES, _BLOCK_BYTES = 330 * 2**20, 36
+_PROCESS_BYTES, _BLOCK_BYTES = 330 * 2**20, 64
 _SIDES = 128, 96, 64, 48, 32, 16
+# Where working in pieces gives other values, and --memory is not given, this decides for them.
+_USUAL_MEMORY = 8 * 2**30
 
 
 def _size(text: str) -> int:
@@ -50,7 +52,8 @@ options = section(
 
 @dataclass(frozen=True)
 class Resources:
-    memory: int
+    limit: int | None  # on memory, as the user gave it
+    memory: int  # that, or half of what is free
     workers: int | None
     scheduler: str | None
     shown: bool  # whether progress is
@@ -62,36 +65,37 @@ class Resources:
         if flags["workers"] and flags["scheduler"]:
             raise click.UsageError("--workers and --scheduler exclude each other.")
         memory = flags["memory"] or machine.free_memory() // 2
-        return Resources(memory, flags["workers"], flags["scheduler"], not flags["quiet"])
+        return Resources(
+            flags["memory"], memory, flags["workers"], flags["scheduler"], not flags["quiet"]
+        )
 
-    def holds(self, size: float) -> bool:
-        """Whether a job of this many bytes is done at once."""
-        return self.scheduler is None and size <= max(self.memory - _PROCESS_BYTES, self.memory / 4)
+    def holds(self, size: float, same_in_pieces: bool = False) -> bool:
+        """Whether a job of this many bytes is done at once.
+
+        The free memory has a say only where it cannot change the result.
+        """
+        memory = self.memory if same_in_pieces else self.limit or _USUAL_MEMORY
+        return self.scheduler is None and size <= max(memory - _PROCESS_BYTES, memory / 4)
 
     def plan(self) -> tuple[int, int]:
-        """The workers, and the side of their blocks. Small blocks repeat more of their margins."""
-        from gapless.api.chunked import blocks
-        from gapless.methods.fill import mosaic
+        """The workers, and the side of their blocks. Only the user's own limit narrows those, so
+        that a run can resume, and smooths alike, whatever memory is free."""
+        from gapless.blocks import graph
         from gapless.numerics import threads
 
-        records = blocks.setting("window") + 48
-        most = self.workers or threads.count()
-        sides = [side for side in _SIDES if side <= blocks.setting("side")] or [
-            blocks.setting("side")
-        ]
-
         def needed(workers: int, side: int) -> int:
-            block = _BLOCK_BYTES * records * (side + 2 * mosaic.margin()) ** 2
+            block = _BLOCK_BYTES * (graph.setting("window") + 48) * side**2
             return _PROCESS_BYTES * (1 + workers * (workers > 1)) + workers * block
 
-        for workers in [most] if self.workers or self.scheduler else range(most, 0, -1):
-            fitting = [
-                side for side in sides if self.scheduler or needed(workers, side) <= self.memory
-            ]
-            if fitting and (fitting[0] >= min(64, sides[0]) or workers == 1 or self.workers):
-                return workers, fitting[0]
-        least = needed(self.workers or 1, sides[-1]) / 2**30
-        raise InputError(f"--memory must be at least {least + 0.05:.1f}GiB for this run.")
+        widest, fewest = graph.setting("side"), self.workers or 1
+        sides = [widest, *(side for side in _SIDES if side < widest)]
+        if self.limit and not self.scheduler:
+            least = needed(fewest, sides[-1]) / 2**30
+            if not (sides := [side for side in sides if needed(fewest, side) <= self.limit]):
+                raise InputError(f"--memory must be at least {least + 0.05:.1f}GiB for this run.")
+        counts = range(2, threads.count() + 1)
+        most = max((k for k in counts if needed(k, sides[0]) <= self.memory), default=1)
+        return self.workers or most, sides[0]
 
     @contextlib.contextmanager
     def workspace(self, target: Target, inputs: Sequence[Path], size: float) -> Iterator[Workspace]:

@@ -280,6 +280,18 @@ def wild(values: Floats) -> Ints:
     return np.sort(np.array(found, np.int64))
 
 
+def without_wild(X: Floats, layers: Ints | None) -> Floats:
+    """Records with NaN for their wild values. Without `layers`, no two columns share a unit."""
+    units = np.arange(X.shape[1]) if layers is None else layers
+    for unit in np.unique(units):
+        columns = np.flatnonzero(units == unit)
+        rows, own = np.divmod(wild(X[:, columns]), len(columns))
+        if len(rows):
+            X = X.copy()
+            X[rows, columns[own]] = np.nan
+    return X
+
+
 def _has_company(values: Floats, place: int, edge: float) -> bool:
     """A real event builds up and dies down, so a record next to it lies beyond the edge too."""
     row, column = divmod(place, values.shape[1])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from gapless.files import formats
 
 if TYPE_CHECKING:
-    from gapless.api.fill_result import FillResult
+    from gapless.api.filling.in_memory import InMemory
     from gapless.data.matrix import Hints
     from gapless.files.workspace import Workspace
 
@@ -34,6 +34,11 @@ class Target(NamedTuple):
     drafts: Mapping[Path, Path]  # the temporary name of the output, and of each file beside it
     about: str  # the version and the command
 
+    def quoting(self, plan: object | None) -> "Target":
+        """With the choices that the fill made, on the same line."""
+        quoted = f" (plan: {'; '.join(str(plan).splitlines())})" if plan else ""
+        return self._replace(about=self.about + quoted)
+
 
 class Room(Protocol):
     """What a run may use."""
@@ -57,7 +62,7 @@ class Document(Protocol):
     def prepare(self, target: Target, given: "Hints", add_rows: bool) -> None:
         """Refuse now what could not be written later."""
 
-    def write_fill(self, target: Target, result: "FillResult", draws: int) -> None: ...
+    def write_fill(self, target: Target, result: "InMemory", draws: int) -> None: ...
 
 
 def companions(output: Path, parts: Sequence[str]) -> list[Path]:

@@ -10,7 +10,7 @@ import itertools
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from gapless.api.chunked import blocks
+from gapless.blocks import graph
 from gapless.errors import InputError
 
 _STAMP = "gapless-run.txt"
@@ -37,30 +37,55 @@ class Workspace:
     folder: Path
     run: Runner
     notes: list[str]
+    _waiting: dict[Path, Any] = field(default_factory=dict)
+
+    def later(self, tasks: list[Any]) -> list[Any]:
+        """Stand-ins for tasks whose arrays several blocks need. `stored` computes those first, so
+        that no array waits in memory for its neighbours."""
+        (folder := self.folder / "shared").mkdir(exist_ok=True)
+        paths = [folder / f"{len(self._waiting) + k}.npy" for k in range(len(tasks))]
+        self._waiting.update(zip(paths, tasks, strict=True))
+        return [_OnDisk(str(path)) for path in paths]
 
     def stored(
         self, stage: str, title: str, arrays: Mapping[Any, xr.Variable]
     ) -> dict[Any, xr.Variable]:
         """The lazy arrays, computed into files block by block, and read lazily from there."""
-        folder, tasks, paths, found = self.folder / stage, [], [], {}
+        folder, tasks, found = self.folder / stage, {}, {}
         folder.mkdir(exist_ok=True)
         for k, (name, variable) in enumerate(arrays.items()):
             delayed = variable.data.to_delayed(optimize_graph=False)
             parts = {}
             for numbers in itertools.product(*map(range, delayed.shape)):
-                paths.append(path := folder / f"{k}.{'.'.join(map(str, numbers))}.npy")
+                path = folder / f"{k}.{'.'.join(map(str, numbers))}.npy"
                 parts[numbers] = dask.delayed(np.load, pure=False)(str(path), mmap_mode="r")
-                if not path.exists():
-                    tasks.append(dask.delayed(_save, pure=False)(str(path), delayed[numbers]))
+                tasks[path] = delayed[numbers]
             found[name] = variable.copy(
-                data=blocks.joined(parts, variable.data.chunks, variable.dtype)
+                data=graph.joined(parts, variable.data.chunks, variable.dtype)
             )
-        if done := len(paths) - len(tasks):
-            self.notes.append(f"Resumed a run that had {done / len(paths):.0%} of its blocks.")
-        self.run(
-            tasks, title, lambda: (sum(1 for _ in folder.glob("*.npy")) - done) / max(len(tasks), 1)
-        )
+        slow = self._waiting or tasks
+        if done := sum(path.exists() for path in slow):
+            self.notes.append(f"Resumed a run that had {done / len(slow):.0%} of its blocks.")
+        self._compute(slow, title)
+        self._compute(tasks, "Joining")
+        for path in self._waiting:  # An empty file still shows that its work is done.
+            path.write_bytes(b"")
         return found
+
+    def _compute(self, tasks: Mapping[Path, Any], title: str) -> None:
+        if left := [path for path in tasks if not path.exists()]:
+            saves = [dask.delayed(_save, pure=False)(str(path), tasks[path]) for path in left]
+            self.run(saves, title, lambda: sum(path.exists() for path in left) / len(left))
+
+
+class _OnDisk:
+    """An array in a file, of which a task reads only the rows that it needs."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        return np.load(self._path, mmap_mode="r")[rows]
 
 
 def _save(path: str, block: NDArray[Any]) -> None:

@@ -6,22 +6,22 @@ from pathlib import Path
 import jinja2
 
 import gapless
-from gapless.api.fill_result import FillResult
-from gapless.api.summary import HEADINGS
+from gapless.api.filling.in_memory import InMemory
+from gapless.api.filling.summary import HEADINGS
 from gapless.files.output import replacing
 from gapless.report import figures, methods
 
 _MOST_ROWS = 200
 
 
-def write(result: FillResult, path: str | os.PathLike[str], title: str | None) -> None:
+def write(result: InMemory, path: str | os.PathLike[str], title: str | None) -> None:
     text = page(result, title, f"gapless {gapless.__version__}")
     target = Path(path)
     with replacing([target], [], force=True) as drafts:
         drafts[target].write_text(text, "utf_8")
 
 
-def page(result: FillResult, title: str | None, about: str) -> str:
+def page(result: InMemory, title: str | None, about: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -29,8 +29,8 @@ def page(result: FillResult, title: str | None, about: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    summary, cells = result.summary, result._cells
-    hidden = result._hidden if summary.filled else None
+    summary, cells = result.summary, result.cells
+    hidden = result.hidden if summary.filled else None
     rows = (
         sorted(summary.rows, key=lambda row: -row.filled)
         if len(summary.rows) > _MOST_ROWS

@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gapless.api.fill_result import Cells, shares_a_unit, spreads
+from gapless.api.filling.cells import Cells, shares_a_unit, spreads
 from gapless.data.matrix import Quantity
 from gapless.methods.fill.calibration import Hidden
 from gapless.numerics.arrays import Floats, Ints
@@ -212,7 +212,7 @@ def checks(cells: Cells, hidden: Hidden) -> list[Picture]:
     estimate = (hidden.truth - hidden.errors)[some]
     columns = hidden.columns[some]
     caption = "Known values that were hidden, against their estimates"
-    if not shares_a_unit(cells):
+    if not shares_a_unit(cells.matrix):
         X = cells.matrix.X
         centre = np.nansum(X, axis=0) / np.maximum(np.sum(~np.isnan(X), axis=0), 1)
         if len(X) == 1:

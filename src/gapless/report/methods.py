@@ -1,8 +1,7 @@
 """A paragraph for a paper's methods section, which says only what this fill did."""
 
 import gapless
-from gapless.api.fill_result import FillResult
-from gapless.methods.fill.model import Model
+from gapless.api.filling.in_memory import InMemory
 
 _REGEM = (
     "by the regularized expectation-maximization algorithm of Schneider (2001, J. Climate 14), "
@@ -11,16 +10,16 @@ _REGEM = (
 _KERNEL = "by local linear regression {along}, with a Gaussian kernel of cross-validated bandwidth"
 
 
-def paragraph(result: FillResult) -> str:
+def paragraph(result: InMemory) -> str:
     summary, version = result.summary, f"gapless {gapless.__version__}"
     if not summary.filled:
         return f"{version} found no gap to fill among the {summary.cells:,} values."
     sentences = [
         f"Of {summary.cells:,} values, {summary.filled:,} ({summary.filled / summary.cells:.1%}) "
-        f"were missing and were estimated with {version} (seed {result.seed}) {_method(result)}. "
-        "Observed values were not changed."
+        f"were missing and were estimated with {version} (seed {result.options.seed}) "
+        f"{_method(result)}. Observed values were not changed."
     ]
-    if (longest := result._options.max_gap) is not None:
+    if (longest := result.options.max_gap) is not None:
         unit = " steps" * isinstance(longest, int)
         sentences.append(f"Gaps longer than {_spelt(longest)}{unit} were left empty.")
     if not (check := result.validation).validated:
@@ -33,7 +32,7 @@ def paragraph(result: FillResult) -> str:
         f"the real gaps and estimated in the same way. Their root-mean-square error was {size}, "
         f"and {check.coverage:.0%} of them lay within their 90% intervals."
     )
-    if result.method == "auto":
+    if result.options.method == "auto":
         sentences.append(
             "These values also weighted the parts of the model and calibrated its standard errors; "
             "the figures above come from two-fold cross-validation of that step."
@@ -52,17 +51,17 @@ def _spelt(length: object) -> str:
     )
 
 
-def _method(result: FillResult) -> str:
-    placed, fitted = result._cells.job.lonlat is not None, result._method
-    if result.method == "regem":
-        regress = str((result._options.regem or {}).get("regress", "mridge")).lower()
+def _method(result: InMemory) -> str:
+    placed, fitted = result.cells.job.lonlat is not None, result.method
+    if result.options.method == "regem":
+        regress = str((result.options.regem or {}).get("regress", "mridge")).lower()
         kinds = {"mridge": "multiple ridge", "iridge": "individual ridge"}
         return _REGEM.format(regress=kinds.get(regress, "truncated total least squares"))
-    if result.method == "kernel":
+    if result.options.method == "kernel":
         return _KERNEL.format(along="over longitude and latitude" if placed else "along time")
-    if not isinstance(fitted, Model):
+    if fitted is None or fitted.plan is None:
         return "as the constant value of their variable"
-    *others, last = fitted.describe()
+    *others, last = fitted.plan.phrases(fitted.estimate.calibration.stages)
     if not others:
         return f"as {last}"
     return f"as a weighted sum of {'; '.join(others)}; and {last}"

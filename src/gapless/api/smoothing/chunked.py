@@ -18,11 +18,11 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from gapless.api.chunked import blocks, layer
-from gapless.api.chunked.blocks import Span
 from gapless.api.smoothing import arrays
 from gapless.api.smoothing.arrays import SmoothResult
 from gapless.api.smoothing.plan import Plan
+from gapless.blocks import graph, windows
+from gapless.blocks.windows import Span
 from gapless.data import checks, coordinates
 from gapless.errors import InputError
 from gapless.methods.kernel import sphere
@@ -50,7 +50,7 @@ def run(plan: Plan, variable: xr.Variable) -> SmoothResult:
     usual = [float(np.median(steps[dim])) for dim in plan.along]
     cut_up = any(span.high - span.low < plan.sizes[dim] for dim in plan.along for span in cuts[dim])
     coarse, means = _coarsened(plan, variable, usual, axes, h) if cut_up else (None, None)
-    dtype = layer.float_type(variable)
+    dtype = graph.float_type(variable)
 
     def whole(errors: bool) -> Any:
         parts = {}
@@ -59,12 +59,12 @@ def run(plan: Plan, variable: xr.Variable) -> SmoothResult:
             index = {dim: span.read for dim, span in spans.items()}
             across = {dim: index[dim] if dim in plan.across else slice(None) for dim in spans}
             work = functools.partial(_block, plan.part(index), coarse, spans, usual, errors, dtype)
-            parts[numbers] = blocks.task(
+            parts[numbers] = graph.task(
                 work,
-                blocks.take(variable, index),
-                None if means is None else blocks.take(means, across),
+                graph.take(variable, index),
+                None if means is None else graph.take(means, across),
             )
-        return blocks.joined(
+        return graph.joined(
             parts, [[span.size for span in along] for along in cuts.values()], dtype
         )
 
@@ -86,14 +86,14 @@ def _shrunk(sizes: dict[Hashable, int], cells: float) -> dict[Hashable, int]:
 
 def _choose(plan: Plan, variable: xr.Variable) -> Any:
     """By cross-validation on one block: the first along the diagonal that is half observed."""
-    cells, best = blocks.setting("sample") / 4, None
+    cells, best = graph.setting("sample") / 4, None
     sides = _shrunk(plan.along, cells)
     sides |= _shrunk(plan.across, min(cells / math.prod(sides.values()), 16))
     for place in 0.5, 0.25, 0.75, 0.0, 1.0:
         index = {
             d: int(place * (plan.sizes[d] - side)) + np.arange(side) for d, side in sides.items()
         }
-        (y,) = dask.compute(blocks.take(variable, index))
+        (y,) = dask.compute(graph.take(variable, index))
         if (share := np.mean(~np.isnan(y))) > (best[0] if best else 0):
             best = share, index, y
         if share > 0.5 or sides == plan.sizes:
@@ -125,7 +125,7 @@ def _steps(plan: Plan, axes: coordinates.Axes, h: Floats, dim: Hashable) -> Floa
 def _cuts(
     plan: Plan, steps: dict[Hashable, Floats], axes: coordinates.Axes
 ) -> dict[Hashable, list[Span]]:
-    cells = blocks.setting("side") ** 2 * blocks.setting("window") / 2
+    cells = graph.setting("side") ** 2 * graph.setting("window") / 2
     given = list(plan.axes.values())
     margins = {dim: min(math.ceil(_MARGIN / steps[dim].min()), plan.along[dim]) for dim in steps}
     periodic = plan.options.periodic
@@ -133,16 +133,16 @@ def _cuts(
     circles = {dim for k in periods for dim in given[k].dims}
     if pair := plan.options.sphere:
         lon = given[pair[0]]
-        circles |= {dim for k, dim in enumerate(lon.dims) if blocks.goes_around(lon.values, k)}
+        circles |= {dim for k, dim in enumerate(lon.dims) if graph.goes_around(lon.values, k)}
     cuts = {}
     for dim, side in _shrunk(plan.along, cells).items():
         length, margin = plan.along[dim], margins[dim]
         side = length if max(side, margin) + 2 * margin >= length else max(side, margin)
-        cuts[dim] = blocks.spans(length, side, margin, dim in circles and side < length)
+        cuts[dim] = windows.spans(length, side, margin, dim in circles and side < length)
     read = math.prod(max(span.high - span.low for span in along) for along in cuts.values())
     checks.fits_in_memory(f"With this bandwidth, a block of {read:,} cells", 200.0 * read)
     sides = _shrunk(plan.across, max(cells / read, 1))
-    return cuts | {dim: blocks.spans(plan.across[dim], side, 0) for dim, side in sides.items()}
+    return cuts | {dim: windows.spans(plan.across[dim], side, 0) for dim, side in sides.items()}
 
 
 def _coarsened(
@@ -162,7 +162,7 @@ def _coarsened(
         and widening < 1e9
     ):
         widening *= 1.25
-    lazy = blocks.apart(variable if variable.chunks else variable.chunk("auto"))
+    lazy = graph.apart(variable if variable.chunks else variable.chunk("auto"))
     means = xr.DataArray(lazy).coarsen(factors(), boundary="pad").mean()
     starts = {dim: np.arange(0, plan.along[dim], factor) for dim, factor in factors().items()}
     middles = {dim: (s + np.append(s[1:], plan.along[dim]) - 1) // 2 for dim, s in starts.items()}

@@ -199,9 +199,9 @@ def _land(dataset: xr.Dataset, name: Hashable) -> xr.Variable | None:
     variable = dataset.variables[name]
     dim = next((dim for dim in variable.dims if cf.times(dataset, dim)), None)
     if variable.chunks is not None:
-        from gapless.api.chunked import blocks
+        from gapless.blocks import graph
 
-        variable = blocks.apart(variable)
+        variable = graph.apart(variable)
     if found := masks.land(dataset, [name], dim, None):
         return found[1] & variable.isnull()
     return variable.isnull().all(dim) if variable.sizes.get(dim, 0) > 1 else None

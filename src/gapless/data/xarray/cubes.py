@@ -254,6 +254,15 @@ def form_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> CubeForm:
     return CubeForm(dataset, blocks, dim, array, hints, notes, screen)
 
 
+def shape_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> tuple[int, int]:
+    """That of its matrix, without reading a value."""
+    is_array = isinstance(data, xr.DataArray)
+    dataset = as_dataset(data) if isinstance(data, xr.DataArray) else data
+    names, dim = _measured(dataset, list(dataset) if is_array else hints.variables, hints)
+    n = dataset.sizes.get(dim, 1)
+    return n, max(sum(dataset[name].size for name in names) // max(n, 1), 1)
+
+
 def _measured(dataset: xr.Dataset, chosen: Any, hints: Hints) -> tuple[list[Hashable], Any]:
     """The variables to fill, and the dimension of their records."""
     names, dim = cf.data_variables(dataset, chosen), hints.dim
@@ -320,7 +329,7 @@ def as_matrix(form: CubeForm, mask: tuple[Hashable | None, xr.Variable] | None) 
         form,
         quantities,
         time,
-        *_places(blocks),
+        *places_of(blocks),
         in_degrees=declared or form.hints.lonlat is not None,
         dates=cf.dates(clock[1]) if clock and form.hints.time is None else None,
         mask=empty,
@@ -353,7 +362,7 @@ def find_time(form: CubeForm) -> tuple[Any, list[str]]:
     return None, [unused]
 
 
-def _places(blocks: list[Block]) -> tuple[Any, Any]:
+def places_of(blocks: list[Block]) -> tuple[Any, Any]:
     """Each column's place and layer. A variable without places lies in the middle of the others."""
     if not any(block.places for block in blocks):
         return None, None

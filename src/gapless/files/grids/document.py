@@ -71,7 +71,7 @@ class GridFile:
             copy(self.paths[0], target.drafts[target.output])
             return
         additions, patches = _Additions(self._tree), {}
-        copies = result.draws(draws, result.seed) if draws and names else None
+        copies = result.draws(draws, result.options.seed) if draws and names else None
         flags = result.filled
         for name in names:
             stored = self._tree.root.variables[name]

@@ -11,7 +11,7 @@ import scipy.io
 import scipy.sparse
 from numpy.typing import NDArray
 
-from gapless.api.fill_result import FillResult
+from gapless.api.filling.in_memory import InMemory
 from gapless.api.smooth import SmoothResult
 from gapless.data.matrix import Hints
 from gapless.errors import InputError
@@ -151,12 +151,12 @@ class MatFile:
             self._add(f"{name}_at", result.values[name].values, name)
         self._write(target)
 
-    def write_fill(self, target: Target, result: FillResult, draws: int) -> None:
-        is_published = result.method == "regem" and len(self._names) == 1
+    def write_fill(self, target: Target, result: InMemory, draws: int) -> None:
+        is_published = result.options.method == "regem" and len(self._names) == 1
         if not (result.summary.filled or is_published or self._new):
             shutil.copyfile(self._paths[0], target.drafts[target.output])
             return
-        copies = result.draws(draws, result.seed) if draws else None
+        copies = result.draws(draws, result.options.seed) if draws else None
         for name in self._names:
             values, filled = result.values[name].values, result.filled[name].values
             if filled.any():
@@ -170,7 +170,7 @@ class MatFile:
                 self._add(f"{name}_draws", np.moveaxis(copies[name].values, 0, -1))
         self._write(target)
 
-    def _add_as_published(self, name: str, result: FillResult) -> None:
+    def _add_as_published(self, name: str, result: InMemory) -> None:
         """The four results of MATLAB's regem."""
         outputs = {
             "X": self._new.get(name, self._saved[name]),

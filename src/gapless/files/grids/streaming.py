@@ -1,5 +1,6 @@
 """NetCDF and Zarr files that are too large for memory, from the input to the output in blocks."""
 
+import dataclasses
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gapless.api.chunked import fill
-from gapless.api.chunked.result import LazyFillResult
-from gapless.api.fill_options import Options
+from gapless.api.filling import chunked
+from gapless.api.filling.in_memory import InMemory
+from gapless.api.filling.lazy import Lazy
+from gapless.api.filling.options import Options
 from gapless.api.smooth import SmoothResult
 from gapless.api.smoothing import arrays
 from gapless.api.smoothing import cubes as smooth_cubes
@@ -25,23 +27,27 @@ from gapless.files.workspace import Workspace
 _PIECE = 2**23
 
 
-def start_fill(source: GridFile, hints: Hints, options: Options, work: Workspace) -> LazyFillResult:
+def start_fill(
+    source: GridFile, hints: Hints, options: Options, work: Workspace
+) -> Lazy | InMemory:
+    """Copies the input to the workspace, and fits to a sample."""
     form = cubes.form_of(source.data, hints._replace(trust_values=True))
     names = [block.name for block in form.blocks]
     staged = _staged(source, {name: form.dataset.variables[name] for name in names}, hints, work)
-    done = hints._replace(reject=None, variables=names, missing=None, trust_values=True)
-    return fill.run(_over(form.dataset, staged), done, options, staged)
+    done = hints._replace(reject=None, variables=names, missing=None)
+    return chunked.run(_over(form.dataset, staged), done, options, staged, work.later)
 
 
-def finish_fill(result: LazyFillResult, work: Workspace) -> LazyFillResult:
-    """The same, with its arrays in the workspace."""
-    names = list(result.stderr)
-    parts = (result.values, result.stderr, result.filled)
-    arrays = {(k, name): part.variables[name] for k, part in enumerate(parts) for name in names}
-    stored = work.stored("fill", "Filling", arrays)
-    return result.with_arrays(
-        *(part.assign({name: stored[k, name] for name in names}) for k, part in enumerate(parts))
-    )
+def finish_fill(result: Lazy, work: Workspace) -> Lazy:
+    """The same, with its arrays computed into the workspace."""
+    variables = {
+        (k, name): xr.Variable(result.form.dataset[name].dims, array)
+        for k, own in enumerate(result.arrays)
+        for name, array in own.items()
+    }
+    stored = work.stored("fill", "Filling", variables)
+    arrays = [{name: stored[k, name].data for name in own} for k, own in enumerate(result.arrays)]
+    return dataclasses.replace(result, arrays=arrays)
 
 
 def run_smooth(

@@ -11,11 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gapless.api import batches, fitting
-from gapless.api.batches import SHARED, Clock, Part
-from gapless.api.fill_options import Options
-from gapless.api.fill_result import FillResult
-from gapless.api.summary import Summary
+from gapless.api.filling import fitting
+from gapless.api.filling import job as jobs
+from gapless.api.filling.in_memory import InMemory
+from gapless.api.filling.options import Options
+from gapless.api.filling.sampled import Sample
+from gapless.api.filling.summary import Summary
+from gapless.blocks import windows
+from gapless.blocks.windows import Part, Span
+from gapless.data.clock import Clock
 from gapless.data.matrix import Hints
 from gapless.data.pandas import meaning
 from gapless.data.pandas.meaning import Meaning
@@ -25,15 +29,16 @@ from gapless.files.document import Target, companions, fill_parts
 from gapless.files.tables import parquet
 from gapless.files.tables import table as tables
 from gapless.files.tables.table import Edit, Table
+from gapless.methods.fill import division
 from gapless.numerics.arrays import Floats, Ints
 from gapless.wording import listed
 
-_SAMPLE_CELLS = 500_000
 
-
-def cells(paths: Sequence[Path]) -> int:
+def shape(paths: Sequence[Path]) -> tuple[int, int]:
+    """The rows of all the files, and the columns of the first."""
     with formats.reading(paths[0], "Parquet"):
-        return sum(part.count_rows() * len(part.schema) for part in map(parquet.dataset, paths))
+        parts = list(map(parquet.dataset, paths))
+        return sum(part.count_rows() for part in parts), len(parts[0].schema)
 
 
 class TallTable:
@@ -44,17 +49,30 @@ class TallTable:
             self._sources[0].schema.empty_table(), self._sources[0], 0
         ).schema
         self.rows = sum(pq.read_metadata(path).num_rows for path in paths)
-        self._chosen = batches.sample(self.rows, len(self._schema), _SAMPLE_CELLS, True)
-        self._sample = self._table(self._taken(self._chosen), 0).frame()
-        hints = hints._replace(place=lambda i: f"{self._path}, row {self._chosen[i] + 1}")
-        self._meaning = found = meaning.read(self._sample, hints)
+        # Which rows the fit reads depends on the table's meaning, so a first look must find that.
+        found = self._look(len(self._schema), True, hints)
         time = found.time.names if found.time and found.arrangement.times is not None else False
         self._hints = hints._replace(variables=found.names, time=time)
+        self._meaning = self._look(len(found.measured), bool(time), self._hints)
+
+    def _look(self, variables: int, timed: bool, hints: Hints) -> Meaning:
+        """Reads the sample for a table of so many variables."""
+        self._division = division.divide(
+            (self.rows, variables), self._options.sizes, may_tile=False
+        )
+        self._chosen = (
+            windows.sample(self._division, timed) if self._division else np.arange(self.rows)
+        )
+        self._sample = self._table(self._taken(self._chosen), 0).frame()
+        hints = hints._replace(place=lambda i: f"{self._path}, row {self._chosen[i] + 1}")
+        return meaning.read(self._sample, hints)
 
     @property
     def can_stream(self) -> bool:
         """Not if it is long or out of order: then a row's neighbours may lie anywhere."""
         how = self._meaning.arrangement
+        if self._division is None:
+            return False
         if how.names is not None or not how.is_plain or len(self._meaning.rows) < len(self._sample):
             return False
         return (
@@ -99,25 +117,36 @@ class TallTable:
             times is None or len(times) < n or found.arrangement.names is not None
         ):
             raise InputError(f"{self._path} repeats or lacks its times in places. Add --no-time.")
-        return Clock.of(times if self._hints.time else None, n, self._options.max_gap)
+        clock = Clock.of(times if self._hints.time else None, n, self._options.max_gap)
+        clock.check_sorted()
+        return clock
 
     def write_fill(
-        self, target: Target, most: int, advance: Callable[[float], None]
-    ) -> tuple[Summary, FillResult]:
-        """In batches of `most` cells. Returns the summary of all rows, and the sample's fill.
+        self, target: Target, advance: Callable[[float], None]
+    ) -> tuple[Summary, InMemory]:
+        """Returns the summary of all rows, and the sample's fill.
 
         Only the last batch tells which columns must be widened, so the fills wait on disk for it.
         """
-        clock, is_timed = self._clock(self._meaning), bool(self._hints.time)
-        hints = self._hints._replace(time=is_timed and clock.squeezed(self._chosen))
-        fitted = fitting.run(self._sample, hints, self._options._replace(max_gap=None))
-        context = clock.context if is_timed or clock.longest is not None else 0
-        measured = self._meaning.measured
-        size, totals = max(most // len(measured), 4 * context), np.zeros((4, len(measured)))
+        assert self._division is not None
+        clock, trusted = self._clock(self._meaning), self._hints.trust_values
+        time = windows.squeezed(clock.time, self._chosen)
+        known = self._meaning.screen.learnt()
+        hints = self._hints._replace(
+            time=time is not None and time, missing=known, trust_values=True
+        )
+        sample = Sample.of(
+            jobs.read(self._sample, hints), fitting.on_sample(self._options), trusted
+        )
+        target = target.quoting(sample.plan(self._division))
+        spans, measured = windows.cut(self._division, clock), self._meaning.measured
+        own = [Span(start, start, stop, stop) for _, start, stop, _ in spans]
+        parts = windows.stitched((self._filled(sample, t) for t in self._tables(spans)), spans)
+        totals = np.zeros((4, len(measured)))
         wide = {j for j in measured if pa.types.is_integer(self._schema.types[j])}
         stderr, flags = (target.drafts[path] for path in companions(target.output, fill_parts(0)))
         with tempfile.TemporaryFile(dir=stderr.parent) as waiting, self._writing(target) as write:
-            for table, part in self._filled(fitted, size, context):
+            for table, part in zip(self._tables(own), parts, strict=True):
                 empty = np.isnan(part.values)
                 status = np.where(part.filled, 1.0, 2.0 * empty)
                 write(
@@ -144,12 +173,12 @@ class TallTable:
             changed = [j for j, count in zip(measured, totals[1], strict=True) if count]
             wide &= set(changed)
             waiting.seek(0)
-            for stored, first, own in self._windows(size, context):
+            for table in self._tables(own):
                 fills = zip(measured, np.load(waiting), strict=True)
                 edits = [Edit(j, v, np.inf, "fill", ~np.isnan(v)) for j, v in fills if j in changed]
-                write(target.drafts[target.output], self._table(stored[own], first), edits, wide)
+                write(target.drafts[target.output], table, edits, wide)
         notes = parquet.widening_note([self._schema.names[j] for j in sorted(wide)])
-        return self._summary(fitted, totals, notes), fitted
+        return self._summary(sample.fitted, totals, notes), sample.fitted
 
     @contextlib.contextmanager
     def _writing(self, target: Target) -> Iterator[Any]:
@@ -167,7 +196,7 @@ class TallTable:
         with contextlib.ExitStack() as stack:
             yield write
 
-    def _summary(self, fitted: FillResult, totals: Floats, more: list[str]) -> Summary:
+    def _summary(self, fitted: InMemory, totals: Floats, more: list[str]) -> Summary:
         rows = [
             row._replace(
                 observed=int(seen),
@@ -196,43 +225,21 @@ class TallTable:
             absent=0,
         )
 
-    def _windows(self, size: int, context: int) -> Iterator[tuple[pa.Table, int, slice]]:
-        """Each with the number of its first row, and the place of its own rows in it."""
-        held, first, start = self._schema.empty_table(), 0, 0
-        for batch in self._batches(size):
-            held = pa.concat_tables([held, batch])
-            while len(held) >= start + size + max(context, 1):
-                yield held[: start + size + context], first, slice(start, start + size)
-                drop = start + size - context
-                held, first, start = held[drop:], first + drop, context
-        yield held, first, slice(start, len(held))
+    def _tables(self, spans: list[Span]) -> Iterator[Table]:
+        """The rows that each span reads, in one pass through the files."""
+        held, first, batches = self._schema.empty_table(), 0, self._batches(2**16)
+        for low, _, _, high in spans:
+            held, first = held[low - first :], low
+            while first + len(held) < high:
+                held = pa.concat_tables([held, next(batches)])
+            yield self._table(held[: high - low], low)
 
-    def _filled(self, fitted: FillResult, size: int, context: int) -> Iterator[tuple[Table, Part]]:
-        """Each batch waits for the next, whose version of its last rows it is blended with."""
-        waiting: tuple[Table, Part, Part] | None = None
+    def _filled(self, sample: Sample, table: Table) -> Part:
         screen = self._meaning.screen
-        for stored, first, own in self._windows(size, context):
-            table = self._table(stored, first)
-            hints = self._hints._replace(place=table.place, missing=screen.learnt())
-            clock = self._clock(found := meaning.read(frame := table.frame(), hints))
-            for name in {
-                *screen.found,
-                *found.screen.found,
-            }:  # Windows overlap, so none is counted.
-                screen.found[name] = dict.fromkeys(
-                    [*screen.found.get(name, ()), *found.screen.found.get(name, ())]
-                )
-            frame.isetitem(found.measured, found.values)
-            whole = batches.part_of(batches.filled(fitted, frame, clock), clock)
-            part = whole.cut(own)
-            if waiting:
-                before = whole.cut(slice(max(own.start - SHARED, 0), own.start))
-                yield waiting[0], batches.blended(waiting[1], None, before)
-                part = batches.blended(part, waiting[2], None)
-            waiting = (
-                self._table(stored[own], first),
-                part,
-                whole.cut(slice(own.stop, own.stop + SHARED)),
-            )
-        assert waiting is not None
-        yield waiting[:2]
+        hints = self._hints._replace(place=table.place, missing=screen.learnt())
+        clock = self._clock(found := meaning.read(table.frame(), hints))
+        for name in {*screen.found, *found.screen.found}:  # Windows overlap, so none is counted.
+            codes = [*screen.found.get(name, ()), *found.screen.found.get(name, ())]
+            screen.found[name] = dict.fromkeys(codes)
+        part = sample.fill(found.values, clock.time)
+        return part.without(clock.too_long(np.isnan(found.values)))

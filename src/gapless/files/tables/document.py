@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gapless.api.fill_result import FillResult
+from gapless.api.filling.in_memory import InMemory
 from gapless.data import names
 from gapless.data.matrix import Hints
 from gapless.data.pandas import absent, meaning
@@ -224,13 +224,14 @@ class TableFile:
         self.data = self.table.frame()
         self.notes.append(f"Added {counted(count, 'row')}, each in its place.")
 
-    def write_fill(self, target: Target, result: FillResult, draws: int) -> None:
-        cells, form = result._cells, result._form
+    def write_fill(self, target: Target, result: InMemory, draws: int) -> None:
+        cells, form = result.cells, result.form
         assert isinstance(form, FrameForm)
         beside = companion_edits(form, cells.errors(), cells.filled)
         if draws:
             beside += [
-                fill_edits(form, draw, cells.filled) for draw in result._draws(draws, result.seed)
+                fill_edits(form, draw, cells.filled)
+                for draw in result.drawn(draws, result.options.seed)
             ]
         parts = {"": fill_edits(form, cells.at(0.0), cells.filled)}
         parts |= dict(zip(fill_parts(draws), beside, strict=True))

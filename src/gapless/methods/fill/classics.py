@@ -27,6 +27,8 @@ class Classic:
     time: Floats | None
     seed: int
 
+    plan = None  # Only the default method has one.
+
     def complete(self, X: Floats, time: Floats | None) -> tuple[Floats, Floats]:
         """The values and their standard errors, in X's shape."""
         raise NotImplementedError

@@ -14,8 +14,15 @@ from gapless.methods.fill.stages.protocol import Stage, find
 from gapless.numerics.arrays import Bools, Floats
 
 # Along time a gap's variance is known only from the draws, so at least this many are made.
-FEWEST = 16
+_FEWEST = 16
 _MOST_ITERATIONS = 25
+
+
+def white_noise(
+    count: int, shape: tuple[int, ...], timed: bool, rng: np.random.Generator
+) -> Floats:
+    """What `scores` needs for so many draws of records that have this shape."""
+    return rng.normal(size=(max(count, _FEWEST * timed), *shape))
 
 
 def scores(

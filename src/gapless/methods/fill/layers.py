@@ -21,21 +21,35 @@ class Layers(NamedTuple):
     signs: Floats  # of each layer, which make most correlations positive
     coupling: Floats  # the correlations, with those signs
 
-    def kernel(self, columns: Ints) -> Floats:
-        return self.coupling[np.ix_(self.numbers[columns], self.numbers[columns])]
+    def of(self, columns: Ints) -> "Layers":
+        return self._replace(numbers=self.numbers[columns])
+
+    def kernel(self) -> Floats:
+        return self.coupling[np.ix_(self.numbers, self.numbers)]
 
     def placed(self, points: Floats) -> Floats:
         """With further coordinates, in which layers that are alike lie near each other."""
-        spots = np.unique(points, axis=0)
+        if len(self.signs) == 1:
+            return points
+        spots = np.unique(points[~np.isnan(points[:, 0])], axis=0)
         step = np.median(KDTree(spots).query(spots, 2)[0][:, 1]) if len(spots) > 1 else 1.0
         d, V = np.linalg.eigh(self.coupling)
         offsets = (V * np.sqrt(d.clip(0) / 2))[:, -4:] * (_APART * step)
         return np.hstack([points, offsets[self.numbers]])
 
 
-def find(Z: Floats, points: Floats, numbers: Ints) -> Layers:
+def numbered(layer: Ints | None, points: Floats | None, X: Floats) -> Ints:
+    """Each variable's layer, counted from 0. Without places there is only one."""
+    if layer is None or points is None:
+        return np.zeros(X.shape[1], np.int64)
+    return np.unique(layer, return_inverse=True)[1]
+
+
+def find(Z: Floats, points: Floats | None, numbers: Ints) -> Layers:
     """From standardized values that two layers have at the same place and time."""
-    spots = np.unique(points, axis=0, return_inverse=True)[1].ravel()
+    if points is None or not numbers.any():
+        return Layers(numbers, np.ones(1), np.ones((1, 1)))
+    spots = np.unique(np.nan_to_num(points), axis=0, return_inverse=True)[1].ravel()
     count = numbers.max() + 1
     some = Z[:: len(Z) * (spots.max() + 1) * count // _MOST_VALUES + 1]
     table = np.full((len(some), spots.max() + 1, count), np.nan)
@@ -50,9 +64,7 @@ def find(Z: Floats, points: Floats, numbers: Ints) -> Layers:
     return Layers(numbers, signs, coupling * np.outer(scale, scale))
 
 
-def groups(numbers: Ints | None, p: int) -> list[Ints]:
+def groups(numbers: Ints) -> list[Ints]:
     """Each layer's variables."""
-    if numbers is None:
-        return [np.arange(p)]
     order = np.argsort(numbers, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)

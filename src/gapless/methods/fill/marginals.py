@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapless.methods.fill import space
+from gapless.methods.fill import layers, space
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # A non-negative variable gets a logarithm if it is this skewed and comes this near to 0, in
@@ -52,10 +52,10 @@ class Transform:
 
 
 class Choices(NamedTuple):
-    """What a sample of a large grid decides for all its tiles."""
+    """What a sample of tiles decides for all tiles. Each array has an entry for each layer."""
 
-    pooled: tuple[float, float] | None  # the centre and the scale, if the variables share them
-    logged: bool
+    pooled: Floats | None  # the centre and the scale that a layer shares; NaN if it was not seen
+    logged: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +73,19 @@ class Marginals:
         centre, scale = self.centre[columns], self.scale[columns]
         return centre + scale * means, scale * np.sqrt(errors**2 + self.doubt[columns])
 
-    def choices(self, pooled: bool) -> Choices:
-        shared = float(self.centre[0]), float(self.scale[0])
-        return Choices(shared if pooled else None, len(self.transforms) > 1)
+    def choices(self, pooled: bool, layer: Ints, count: int) -> Choices:
+        """`layer` has each variable's number, among `count` layers."""
+        shared, logged = np.full((count, 2), np.nan), np.zeros(count, bool)
+        shared[layer] = np.column_stack([self.centre, self.scale])
+        logged[layer[self.transforms[-1].logged]] = True
+        return Choices(shared if pooled else None, logged)
 
 
 def fit(
     X: Floats,
     even: Floats,
     points: Floats | None,
-    layers: list[Ints],
+    layer: Ints,
     pooled: bool,
     choices: Choices | None,
 ) -> tuple[Marginals, Floats]:
@@ -90,19 +93,27 @@ def fit(
 
     If `pooled`, the variables of each layer share a centre and a scale.
     """
+    groups = layers.groups(layer)
     centre, scale, doubt = np.zeros((3, X.shape[1]))
-    for own in layers:
-        part = X if len(layers) == 1 else X[:, own]
+    for own in groups:
+        part = X if len(groups) == 1 else X[:, own]
+        given = choices.pooled[layer[own[0]]] if choices and choices.pooled is not None else None
         if not pooled:
             where = None if points is None else points[own]
             centre[own], scale[own], doubt[own] = _own_units(part, where)
-        elif choices and choices.pooled:
-            centre[own], scale[own] = choices.pooled
-        else:
+        elif given is None or np.isnan(given[0]):
             centre[own], scale[own] = mean_and_spread(part.reshape(-1, 1))
+        else:
+            centre[own], scale[own] = given
     scale = np.where(scale > 0, scale, np.maximum(abs(centre), 1))
-    Z, together = (even - centre) / scale, [] if points is None else layers
-    transforms = _transforms(Z, -centre / scale, together, choices.logged if choices else None)
+    Z, zero, p = (even - centre) / scale, -centre / scale, X.shape[1]
+    if choices is None or points is None:
+        logged = _are_skewed(Z, zero, [] if points is None else groups)
+    else:
+        logged = choices.logged[layer]
+    transforms = [Transform(np.zeros(p, bool), *np.zeros((4, p)))]
+    if (choices.logged if choices else logged).any():  # All tiles need the same transforms.
+        transforms.append(_logarithm(Z, zero, logged, _MARGIN if points is None else _FIELD_MARGIN))
     return Marginals(centre, scale, doubt, transforms), Z
 
 
@@ -116,6 +127,14 @@ def mean_and_spread(X: Floats) -> tuple[Floats, Floats]:
     return low + span * mean, span * np.sqrt(
         np.nansum((unit - mean) ** 2, axis=0) / np.maximum(counts - 1, 1)
     )
+
+
+def roughly_standardized(X: Floats, layer: Ints) -> Floats:
+    """For a first look at a few records. Of fewer than three, each layer is taken as a whole."""
+    centre, scale = mean_and_spread(X)
+    for own in layers.groups(layer) if len(X) < 3 else ():
+        centre[own], scale[own] = mean_and_spread(X[:, own].reshape(-1, 1))
+    return (X - centre) / np.where(scale > 0, scale, 1)
 
 
 def _own_units(X: Floats, points: Floats | None) -> tuple[Floats, Floats, Floats]:
@@ -135,39 +154,41 @@ def _own_units(X: Floats, points: Floats | None) -> tuple[Floats, Floats, Floats
     return np.where(np.isnan(centre), np.fmax.reduce(centre), centre), scale, doubt
 
 
-def _transforms(
-    Z: Floats, zero: Floats, together: list[Ints], given: bool | None
-) -> list[Transform]:
-    """`zero` is where each variable's 0 lies in Z. The variables of a layer are judged `together`.
+def _some(Z: Floats) -> Floats:
+    return Z[:: len(Z) // 3000 + 1]
 
-    A sample may have `given` the verdict.
+
+def _lowest(Z: Floats) -> Floats:
+    return np.fmin.reduce(Z, initial=np.inf).clip(max=0)
+
+
+def _are_skewed(Z: Floats, zero: Floats, together: list[Ints]) -> Bools:
+    """Which variables get a logarithm. `zero` is where each one's 0 lies in Z.
+
+    The variables of a layer are judged `together`, by their median.
     """
-    p = Z.shape[1]
-    plain = Transform(np.zeros(p, bool), *np.zeros((4, p)))
-    lowest = np.fmin.reduce(Z, initial=np.inf).clip(max=0)
-    some = Z[:: len(Z) // 3000 + 1]
-    scant = (np.count_nonzero(~np.isnan(some), axis=0) < 10).mean() > 0.5
-    if given is False or (given is None and (scant or (lowest < zero - 1e-9).all())):
-        return [plain]
+    lowest = _lowest(Z)
+    positive = lowest >= zero - 1e-9
+    too_few = (np.count_nonzero(~np.isnan(_some(Z)), axis=0) < 10).mean() > 0.5
+    if too_few or not positive.any():
+        return np.zeros(len(zero), bool)
 
     def judged(values: Floats) -> Floats:
         for layer in together:
             values[layer] = np.median(values[layer])
         return values
 
-    logged = judged(((lowest >= zero - 1e-9) & (lowest - zero < _NEAR_ZERO)) * 1.0) > 0.5
-    logged &= judged(_moments(some)[2]) > _LEAST_SKEW
-    if not (logged := logged | bool(given)).any():
-        return [plain]
-    if logged.mean() > 0.5:  # Products become sums only if every factor gets its logarithm.
-        logged |= lowest >= zero - 1e-9
-    origin = np.minimum(zero, lowest - (_FIELD_MARGIN if together else _MARGIN))
-    mean, spread, _ = _moments(np.log(some - origin))
+    logged = judged(np.array(positive & (lowest - zero < _NEAR_ZERO), float)) > 0.5
+    logged &= judged(_moments(_some(Z))[2]) > _LEAST_SKEW
+    # Products become sums only if every factor gets its logarithm.
+    return logged | (positive & (logged.mean() > 0.5))
+
+
+def _logarithm(Z: Floats, zero: Floats, logged: Bools, margin: float) -> Transform:
+    origin = np.minimum(zero, _lowest(Z) - margin)
+    mean, spread, _ = _moments(np.log(_some(Z) - origin))
     highest = np.log(2 * (np.fmax.reduce(Z, initial=1.0) - origin))
-    return [
-        plain,
-        Transform(logged & (spread > 0), origin, mean, np.where(spread > 0, spread, 1), highest),
-    ]
+    return Transform(logged & (spread > 0), origin, mean, np.where(spread > 0, spread, 1), highest)
 
 
 def _moments(Z: Floats) -> tuple[Floats, Floats, Floats]:

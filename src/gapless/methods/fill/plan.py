@@ -1,7 +1,7 @@
 """Which model a dataset gets. The plan follows from the data's shape and the layout of its gaps,
 never from the machine, so the same data always get the same plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from gapless.methods.fill import validation
 from gapless.methods.fill.covariance.em import Schedule
+from gapless.methods.fill.division import Division
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
 from gapless.methods.fill.stages.protocol import Forgetting, Stage
@@ -36,12 +37,12 @@ class _Shape(NamedTuple):
     variables: int
     placed: bool
     timed: bool
-    part_of_grid: bool
+    tiled: bool
 
 
 def _has_few_variables(data: _Shape) -> bool:
     widest = _WIDEST_NETWORK if data.timed or data.placed else _WIDEST_TABLE
-    return 1 < data.variables <= widest and not data.part_of_grid
+    return 1 < data.variables <= widest and not data.tiled
 
 
 # Every stage, and the data that it is used on. A stage may build on those above it.
@@ -65,6 +66,7 @@ class Plan:
     rounds: int  # of validation, at most
     stride: int  # Validation hides values in one record of so many.
     seed: int
+    division: Division | None = None  # of the data, if the rest describes a sample of them
 
     def cross_fitting(self, p: int) -> tuple[int, Schedule]:
         """The number of folds and EM's iterations, for a tile of p variables."""
@@ -77,11 +79,19 @@ class Plan:
         cheap = p**2 * (n + 5 * p) < 2e7
         return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
 
+    def phrases(self, used: Collection[str]) -> list[str]:
+        """For a methods section: what each of the stages with these names does."""
+        return [
+            kind.describe(self.variables, self.placed) for kind in self.stages if kind.name in used
+        ]
+
     def __str__(self) -> str:
         names = (kind.name + " (if it helps)" * (kind in self.optional) for kind in self.stages)
-        lines = {
-            "time steps" if self.timed else "records": f"{self.steps:,}",
-            "variables": f"{self.variables:,}" + ", at places" * self.placed,
+        sampled = " in the sample" * bool(self.division)
+        lines: dict[str, object] = {"data": self.division} if self.division else {}
+        lines |= {
+            ("time steps" if self.timed else "records") + sampled: f"{self.steps:,}",
+            "variables" + sampled: f"{self.variables:,}" + ", at places" * self.placed,
             "mean and scale": "shared by the variables" if self.pooled else "each variable's own",
             "stages": ", ".join(names),
             "rounds of validation": f"at most {self.rounds}"
@@ -103,17 +113,17 @@ def choose(
     placed: bool,
     timed: bool,
     seed: int,
-    part_of_grid: bool = False,
+    tiled: bool = False,
     pooled: bool | None = None,
 ) -> Plan:
     """`gaps` is on the even time axis, if `timed`, and `rows` are the real records' places there.
 
-    A `part_of_grid` may be told what a sample of the whole grid decided about pooling.
+    A tile is told what the sample of tiles decided about pooling.
     """
     n, p = gaps.shape
     if pooled is None:
         pooled = placed and bool(np.median(np.count_nonzero(~gaps, axis=0)) < _POOLED_BELOW)
-    shape = _Shape(p, placed, timed, part_of_grid)
+    shape = _Shape(p, placed, timed, tiled)
     stages = tuple(kind for kind, suits in STAGES.items() if suits(shape))
     long_table = Similar in stages and not timed and n > _LONG_TABLE
     # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other

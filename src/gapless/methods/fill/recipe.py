@@ -1,56 +1,94 @@
-"""What a sample of tiles teaches, and how any further tile is filled with it."""
+"""What a sample of tiles teaches, and how any further tile is fitted with it.
 
-import dataclasses
+Learning the covariance's weights, the spectra and the calibration costs several times more than a
+fit that knows them. So only a sample of tiles is validated, and only a few of those learn.
+"""
+
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gapless.methods.fill import model, problem
-from gapless.methods.fill.calibration import Calibration, Estimate, Hidden
+from gapless.methods.fill import problem, trials
+from gapless.methods.fill.calibration import Calibration, Hidden
+from gapless.methods.fill.layers import Layers
 from gapless.methods.fill.marginals import Choices
-from gapless.methods.fill.space import Tile
-from gapless.methods.fill.stages import protocol
-from gapless.numerics.arrays import Floats
+from gapless.methods.fill.model import Advance, Model
+from gapless.methods.fill.plan import Plan
+from gapless.methods.fill.stages.protocol import Shared
+from gapless.methods.fill.tiling import Tile
+from gapless.methods.fill.trials import Calibrations, Tried
+from gapless.numerics import threads
+from gapless.numerics.arrays import Floats, Ints
+
+# So many tiles learn everything from scratch. The others start from their mean.
+_PILOTS = 4
+
+Starts = dict[str, Shared]  # for each stage, by its name
+
+
+class Places(NamedTuple):
+    """Where some variables lie, if that is known, and in which layers."""
+
+    points: Floats | None
+    layers: Layers
+
+    def of(self, columns: Ints) -> "Places":
+        return Places(
+            None if self.points is None else self.points[columns], self.layers.of(columns)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    plan: Plan  # of the sample
     choices: Choices
-    starts: model.Starts
-    calibration: Calibration  # for one variable, which stands for all
-    seed: int
+    starts: Starts
+    calibrations: Calibrations  # with factors for each layer
 
-    def fill(
-        self, X: Floats, points: Floats, time: Floats | None, answered: int
-    ) -> tuple[Floats, Floats]:
-        """The values and standard errors of the first `answered` columns."""
+    @property
+    def calibration(self) -> Calibration:
+        return self.calibrations[self.plan.timed]
+
+    def fit(self, X: Floats, places: Places, time: Floats | None, answered: int) -> Model:
+        """A tile's model, which fills the first `answered` columns."""
+        posed = problem.pose(X, places.points, time, self.plan.seed, places.layers, self.choices)
         tile = Tile(np.arange(X.shape[1]), answered)
-        posed = problem.pose(X, points, time, self.seed, tiles=[tile], choices=self.choices)
-        asked = np.zeros(posed.Z.shape, bool)
-        asked[posed.rows, :answered] = np.isnan(X[:, :answered])
-        predictions = protocol.predict(posed.fit_tile(tile, self.starts), posed.Z, asked)
-        columns = asked.nonzero()[1]
-        values, errors = np.zeros((2, len(asked), answered))
-        here = asked[:, :answered]
-        values[here], errors[here] = posed.marginals.restored(
-            *self.calibration.apply(predictions, 0 * columns), columns
-        )
-        return np.where(here[posed.rows], values[posed.rows], X[:, :answered]), errors[posed.rows]
+        stages = posed.fit(tile.columns, self.starts)
+        return Model(posed, tile, stages, self.calibrations, places.layers.numbers)
 
 
 def learn(
-    X: Floats, points: Floats, time: Floats | None, tiles: list[Tile], seed: int
-) -> tuple[Recipe, Estimate, Hidden | None]:
-    """Also returns the fill of the tiles' cores, and the values that were hidden in them."""
-    posed = problem.pose(X, points, time, seed, tiles=tiles)
-    fitted = model.fit(posed, lambda share: None)
-    how = fitted.estimate.calibration
-    cores = np.concatenate([tile.columns[: tile.core] for tile in tiles])
-    shared = dataclasses.replace(
-        how,
-        weights={name: weights[:1] for name, weights in how.weights.items()},
-        offsets=np.log(np.mean(np.exp(2 * how.offsets[cores]), keepdims=True)) / 2,
-    )
-    starts = fitted.starts or model.shared_by(fitted.kept or ())
-    choices = posed.marginals.choices(posed.plan.pooled)
-    return Recipe(choices, starts, shared, seed), fitted.estimate, fitted.hidden
+    X: Floats, places: Places, time: Floats | None, tiles: list[Tile], seed: int, advance: Advance
+) -> tuple[Recipe, Hidden | None]:
+    """X holds the columns of the sample's tiles. Also returns the values that were hidden."""
+    posed = problem.pose(X, places.points, time, seed, places.layers)
+    masks = trials.masks(posed)
+    # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
+    turns = min(len(tiles), len(masks), 2)
+
+    def validate(number: int, starts: Starts | None = None) -> tuple[Starts, list[Tried]]:
+        stages = posed.fit(tiles[number].columns, starts)
+        own = masks[number % turns :: turns]
+        tried = [trials.run(posed, tiles[number], stages, mask) for mask in own]
+        advance(1 / len(tiles))
+        return starts or {stage.name: stage.shared() for stage in stages}, tried
+
+    pilots = range(0, len(tiles), -(-len(tiles) // _PILOTS))
+    others = [number for number in range(len(tiles)) if number not in pilots]
+    numbers, count = places.layers.numbers, len(places.layers.signs)
+    with threads.serial_blas():
+        results = list(threads.imap(validate, pilots))
+        starts = _mean([learnt for learnt, _ in results])
+        results += threads.imap(lambda number: validate(number, starts), others)
+        rounds = [each for _, tried in results for each in tried]
+        calibrations, hidden = trials.calibrate(posed, rounds, numbers, count)
+    choices = posed.marginals.choices(posed.plan.pooled, numbers, count)
+    return Recipe(posed.plan, choices, starts, calibrations), hidden
+
+
+def _mean(starts: list[Starts]) -> Starts:
+    return {
+        name: {key: np.mean([start[name][key] for start in starts], axis=0) for key in shared}
+        for name, shared in starts[0].items()
+    }

@@ -2,7 +2,7 @@
 
 Deep in a gap two tiles disagree, since each sees other far values. Each therefore also fills a rim
 of its neighbours' variables. Where a variable has several fills it gets their weighted mean, and
-each tile spreads its own distance from that mean smoothly over its core.
+each tile spreads its own distance from that mean smoothly over its core, within each layer.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,7 @@ class Piece(NamedTuple):
     columns: Ints
     core: int
     points: Floats
+    layers: Ints
     values: NDArray[Any]
     errors: NDArray[Any]  # 0 where observed
 
@@ -43,11 +44,14 @@ def joined(pieces: Sequence[Piece]) -> Iterator[tuple[Ints, Floats, Floats]]:
         totals[:, slot] += weights, weights * piece.values[edge], weights * errors
     totals[1:] /= totals[0]
     for piece, edge, slot in zip(pieces, edges, slots, strict=True):
+        if not piece.core:
+            continue
         values, errors = (part[: piece.core].astype(float) for part in (piece.values, piece.errors))
-        if len(edge) and piece.core:
+        if len(edge):
             apart = cdist(piece.points[: piece.core], piece.points[edge], "sqeuclidean")
             spread = 1 / (apart / (apart.max() or 1) + 1e-12) ** 1.5
-            spread /= spread.sum(axis=1, keepdims=True)
+            spread *= piece.layers[: piece.core, None] == piece.layers[edge]
+            spread /= spread.sum(axis=1, keepdims=True) + 1e-300
             # A cell that is better known than the edges around it moves that much less.
             freedom = np.minimum(errors / (spread @ piece.errors[edge] + 1e-300 * size), 1) ** 2
             values += freedom * (spread @ (totals[1, slot] - piece.values[edge]))

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from gapless.api import fill_input, regem_options
-from gapless.api.fill_input import Job
-from gapless.api.fill_options import Options
-from gapless.api.fill_result import FillResult, Method
+from gapless.api import regem_options
+from gapless.api.filling import divided
+from gapless.api.filling import job as jobs
+from gapless.api.filling.cells import Method
+from gapless.api.filling.in_memory import InMemory
+from gapless.api.filling.job import Job
+from gapless.api.filling.options import Options
 from gapless.data import checks
 from gapless.data.matrix import Hints, Matrix
 from gapless.errors import ConvergenceWarning, InputError
-from gapless.methods.fill import classics, model, problem
+from gapless.methods.fill import classics, division, model, problem
+from gapless.methods.fill.model import Advance
 from gapless.methods.kernel import sphere
 from gapless.methods.regem import em
 from gapless.wording import counted
@@ -23,28 +27,40 @@ def _silent(share: float) -> None:
     pass
 
 
-def run(data: Any, hints: Hints, options: Options, advance: model.Advance = _silent) -> FillResult:
+def run(data: Any, hints: Hints, options: Options, advance: Advance = _silent) -> InMemory:
     """`fill`, telling `advance` of its progress."""
-    return on_matrix(fill_input.read(data, hints), options, advance)
+    return on_matrix(jobs.read(data, hints), options, advance)
 
 
-def on_matrix(matrix: Matrix, options: Options, advance: model.Advance = _silent) -> FillResult:
-    job = fill_input.job(matrix, options.bounds, options.max_gap, options.method != "regem")
+def on_matrix(matrix: Matrix, options: Options, advance: Advance = _silent) -> InMemory:
+    job = jobs.job_of(matrix, options.bounds, options.max_gap, options.method != "regem")
     if options.method == "kernel" and job.lonlat is None and job.time is None:
         raise InputError('method="kernel" needs lonlat or time, to know which values are near.')
     fit = functools.partial(_fit, matrix, job, options)
     if not job.fillable(matrix.X).any():  # Then the fit waits until its model is asked for.
-        return FillResult(matrix, job, options, None, functools.partial(fit, _silent))
-    return FillResult(matrix, job, options, fit(advance), None)
+        return InMemory(matrix, job, options, None, functools.partial(fit, _silent))
+    whole = division.divide(matrix.X.shape, options.sizes)
+    if options.method == "auto" and whole and whole.is_large:
+        job, method = divided.large(matrix, job, whole, options, on_sample, advance)
+        return InMemory(matrix, job, options, method, None)
+    return InMemory(matrix, job, options, fit(advance), None)
 
 
-def _fit(matrix: Matrix, job: Job, options: Options, advance: model.Advance) -> Method | None:
+def on_sample(options: Options) -> "functools.partial[InMemory]":
+    """The function that fits a sample or a window, whole. Long gaps are emptied afterwards."""
+    sizes = options.sizes._replace(sample=2**62)
+    return functools.partial(on_matrix, options=options._replace(max_gap=None, sizes=sizes))
+
+
+def _fit(matrix: Matrix, job: Job, options: Options, advance: Advance) -> Method | None:
     X = job.for_method(matrix)
     size = f"fill on {len(X):,} records of {X.shape[1]:,} variables"
     seed = options.seed
     if not X.size:
         return None
     if options.method == "auto":
+        if (parts := division.divide(X.shape, options.sizes)) and parts.is_tiled:
+            return divided.in_tiles(matrix, job, parts, seed, advance)
         checks.fits_in_memory(size, problem.peak_bytes(X, job.time is not None))
         points = None if job.lonlat is None else sphere.directions(*job.lonlat.T).T
         return model.fit(problem.pose(X, points, job.time, seed, job.layers), advance)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gapless.api.regem import Watcher, unwatched
+from gapless.methods.fill.division import Sizes
 
 
 class Options(NamedTuple):
@@ -13,4 +14,5 @@ class Options(NamedTuple):
     seed: int = 0
     regem: Mapping[str, Any] | None = None  # under MATLAB's names
     watcher: Watcher = unwatched
+    sizes: Sizes = Sizes()
     validates: bool = True  # whether the summary does, which for regem takes three more fits

@@ -1,59 +1,37 @@
-"""Cutting a variable into overlapping blocks, and joining their results into a Dask array."""
+"""Dask's tasks: reading a part of a variable, running a function, and joining the results."""
 
 import functools
 import itertools
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array
 import numpy as np
 import xarray as xr
 from dask.graph_manipulation import clone
-from numpy.typing import NDArray
 
 from gapless.data import checks
+from gapless.methods.fill.division import SHORTEST_WINDOW, Sizes
 from gapless.numerics import threads
-from gapless.numerics.arrays import Floats, Ints
-
-_DEFAULTS = {"side": 128, "window": 384, "sample": 1_000_000}
+from gapless.numerics.arrays import Floats
 
 
 def setting(name: str) -> int:
     """A block's side in pixels, its length in records, or the cells that a fit may read."""
-    return checks.whole(f"gapless.{name}", dask.config.get(f"gapless.{name}", _DEFAULTS[name]), 8)
+    usual = {"side": 128, "window": SHORTEST_WINDOW, "sample": Sizes().sample}[name]
+    return checks.whole(f"gapless.{name}", dask.config.get(f"gapless.{name}", usual), 8)
 
 
-class Span(NamedTuple):
-    """A block's own range along one dimension, within the range that it reads."""
-
-    low: int
-    start: int
-    stop: int
-    high: int
-
-    @property
-    def read(self) -> Ints:
-        """Around a circle, these may lie beyond either end."""
-        return np.arange(self.low, self.high)
-
-    @property
-    def own(self) -> slice:
-        """Among those that are read."""
-        return slice(self.start - self.low, self.stop - self.low)
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
+def sizes() -> Sizes:
+    """What Dask's settings say about the division of a fill."""
+    is_set = dask.config.get("gapless.window", None) is not None
+    return Sizes(setting("sample"), setting("window") if is_set else None)
 
 
-def spans(length: int, size: int, margin: int, wraps: bool = False) -> list[Span]:
-    """All but the last have this size, as Zarr's chunks must."""
-    cores = [(start, min(start + size, length)) for start in range(0, length, size)]
-    if wraps:
-        return [Span(start - margin, start, stop, stop + margin) for start, stop in cores]
-    return [Span(max(a - margin, 0), a, b, min(b + margin, length)) for a, b in cores]
+def float_type(variable: xr.Variable) -> Any:
+    return variable.dtype if variable.dtype.kind == "f" else np.dtype(np.float64)
 
 
 def goes_around(lon: Floats, axis: int) -> bool:
@@ -62,21 +40,24 @@ def goes_around(lon: Floats, axis: int) -> bool:
     return lon.shape[axis] > 8 and bool(np.all(abs(steps / (np.median(steps) or np.nan) - 1) < 0.1))
 
 
-def take(variable: xr.Variable, index: Mapping[Hashable, Any]) -> Any:
+def take(
+    variable: xr.Variable, index: Mapping[Hashable, Any], then: Callable[[Any], Any] = np.asarray
+) -> Any:
     """These cells, lazily, with the dimensions in the index's order. Numbers are taken modulo.
 
     A variable that lies in a file is read by the task itself, so that no chunk waits in memory.
+    The task returns what `then` makes of the cells.
     """
     places = {dim: _simplest(which, variable.sizes[dim]) for dim, which in index.items()}
     part = variable.isel(places)
     order = [part.dims.index(dim) for dim in index if dim in part.dims]
     if part.chunks is not None:
-        return part.data.transpose(order)
-    return dask.delayed(functools.partial(_load, part, order), name=None, pure=False)()
+        return task(then, part.data.transpose(order))
+    return task(functools.partial(_load, part, order, then))
 
 
-def _load(part: xr.Variable, order: list[int]) -> NDArray[Any]:
-    return np.asarray(part.values).transpose(order)
+def _load(part: xr.Variable, order: list[int], then: Callable[[Any], Any]) -> Any:
+    return then(np.asarray(part.values).transpose(order))
 
 
 def _simplest(which: Any, length: int) -> Any:
@@ -102,6 +83,15 @@ def apart(variable: xr.Variable) -> xr.Variable:
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
     """Dask supplies the threads, so the function starts none."""
     return dask.delayed(_alone, pure=False)(function, *arguments, dask_key_name=_key(function))
+
+
+def shared(value: Any) -> Any:
+    """For a large argument of many tasks, which is then sent to each worker only once."""
+    return task(functools.partial(_itself, value))
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _key(function: Any) -> str:

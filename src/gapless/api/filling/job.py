@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gapless.api import levels
-from gapless.data import checks, coordinates, matrix
+from gapless.api.filling import levels
+from gapless.data import matrix
+from gapless.data.clock import Clock
 from gapless.data.matrix import Hints, Matrix
 from gapless.errors import InputError
-from gapless.methods.fill import timeline
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 
@@ -21,8 +21,12 @@ class Job:
     bounds: tuple[Floats, Floats]
     lonlat: Floats | None  # of the modelled columns
     layers: Ints | None  # likewise
-    time: Floats | None
+    clock: Clock
     is_centred: bool  # on each series' own level
+
+    @property
+    def time(self) -> Floats | None:
+        return self.clock.time
 
     def for_method(self, data: Matrix) -> Floats:
         X = data.X - levels.of(data).means if self.is_centred else data.X
@@ -46,29 +50,11 @@ def read(data: Any, hints: Hints) -> Matrix:
     return found.without_wild_values()
 
 
-def times(time: Any, n: int) -> tuple[Floats | None, coordinates.Axes | None]:
-    if time is None:
-        return None, None
-    if np.shape(time) != (n,):
-        raise InputError(f"time must have shape ({n},), one for each record, not {np.shape(time)}.")
-    axes = coordinates.axes_of([time])
-    values = axes.floats("time", 0, time).copy()
-    if np.isnan(values).any():
-        raise InputError(f"time[{np.isnan(values).argmax()}] is missing.")
-    order = np.argsort(values, kind="stable")
-    if len(same := np.flatnonzero(np.diff(values[order]) == 0)):
-        raise InputError(
-            f"time[{order[same[0]]}] and time[{order[same[0] + 1]}] are equal, "
-            "but each record needs its own."
-        )
-    return values, axes
-
-
-def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
+def job_of(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
     """`fills_empty` says whether the method can fill a variable from its neighbours alone."""
     X = data.X
     where = data.lonlat
-    when, axes = times(data.time, len(data.X))
+    clock = Clock.of(data.time, len(X), max_gap)
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     counts = np.count_nonzero(~np.isnan(X), axis=0)
     if not counts.any():
@@ -76,19 +62,14 @@ def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
     wanted = np.ones(X.shape, bool) if data.mask is None else ~data.mask
     modelled = (high > low) | (counts == 1)
     if where is not None:
-        placed = ~np.isnan(where[:, 0]) & (abs(where[:, 1]) <= 90 + 1e-4)
-        if len(bad := np.flatnonzero(~placed & (counts > 0))):
-            raise InputError(
-                f"lonlat[{bad[0]}] is {where[bad[0]].tolist()}, "
-                "which is no longitude and latitude in degrees."
-            )
+        placed = are_placed(where, counts > 0)
         # Among neighbours, a few equal values are no proof of a constant.
         lowest, highest = data.in_layer(np.fmin, low), data.in_layer(np.fmax, high)
         modelled |= (counts > 0) & (counts < 12) & (highest > lowest)
         if fills_empty and (data.mask is not None or len(X) == 1):
             modelled |= (counts == 0) & placed & wanted.any(axis=0) & ~np.isnan(lowest)
     if max_gap is not None:
-        wanted &= ~too_long(data.gaps, when, longest(when, axes, max_gap), data.series)
+        wanted &= ~clock.too_long(data.gaps, data.series)
     for unwanted in data.absent, data.withheld:
         if unwanted is not None:
             wanted &= ~unwanted
@@ -99,9 +80,20 @@ def job(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
         bounds_of(data, bounds),
         None if where is None else where[modelled],
         None if data.layers is None else data.layers[modelled],
-        when,
+        clock,
         levels.are_known(data),
     )
+
+
+def are_placed(lonlat: Floats, observed: Bools) -> Bools:
+    """Which variables have a place. One that was never observed may lack it, as land often does."""
+    placed = ~np.isnan(lonlat[:, 0]) & (abs(lonlat[:, 1]) <= 90 + 1e-4)
+    if len(bad := np.flatnonzero(~placed & observed)):
+        raise InputError(
+            f"lonlat[{bad[0]}] is {lonlat[bad[0]].tolist()}, "
+            "which is no longitude and latitude in degrees."
+        )
+    return placed
 
 
 def bounds_of(data: Matrix, given: Any) -> tuple[Floats, Floats]:
@@ -144,34 +136,3 @@ def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
     if not (lower <= upper).all():
         raise InputError(f"{accepts}, with the lower one at most the upper one and neither NaN.")
     return lower, upper
-
-
-def longest(time: Floats | None, axes: coordinates.Axes | None, max_gap: Any) -> float:
-    """`max_gap` in steps."""
-    if np.asarray(max_gap).dtype.kind not in "mOU":
-        return checks.whole("max_gap", max_gap, 0)
-    if time is None or axes is None or not axes.has_times:
-        raise InputError(
-            "max_gap must be a number of steps here. A duration needs dates, "
-            f"and these records have {'no time' if time is None else 'plain numbers as times'}."
-        )
-    step = timeline.usual_step(time) if len(time) > 1 else 1.0
-    return axes.length("max_gap", 0, max_gap) / step * (1 + 1e-9)
-
-
-def too_long(gaps: Bools, time: Floats | None, most: float, series: Ints | None = None) -> Bools:
-    """Gaps of more than so many steps. Skipped steps count, but no break between two series."""
-    if series is not None and time is not None:
-        found = np.empty_like(gaps)
-        for rows in np.split(np.argsort(series), np.cumsum(np.bincount(series))[:-1]):
-            found[rows] = too_long(gaps[rows], time[rows], most)
-        return found
-    n = len(gaps)
-    step = timeline.usual_step(time) if time is not None and n > 1 else 1.0
-    order = np.arange(n) if time is None else np.argsort(time)
-    apart = np.ones(n - 1) if time is None else np.maximum(np.rint(np.diff(time[order]) / step), 1)
-    places = np.append(0, np.cumsum(apart))[:, None]
-    gaps = gaps[order]
-    before = np.maximum.accumulate(np.where(gaps, -1, places))
-    after = np.minimum.accumulate(np.where(gaps, places[-1] + 1, places)[::-1])[::-1]
-    return (after - before - 1 > most)[np.argsort(order)]

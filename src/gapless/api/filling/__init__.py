@@ -1,0 +1,1 @@
+"""What `fill` does between its arguments and its result."""

@@ -1,0 +1,73 @@
+"""Tries the stages on known values that are hidden from them, and calibrates on the outcome."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gapless.methods.fill import calibration, predictions, validation
+from gapless.methods.fill.calibration import Calibration, Hidden, Trial
+from gapless.methods.fill.predictions import Predictions
+from gapless.methods.fill.problem import Problem
+from gapless.methods.fill.stages import protocol
+from gapless.methods.fill.stages.protocol import Stage
+from gapless.methods.fill.tiling import Tile
+from gapless.numerics.arrays import Bools, Ints
+
+# The hidden values of a series are grouped into so many stretches, within which errors are alike.
+_STRETCHES = 16
+
+Calibrations = dict[bool, Calibration]  # for records with times, and without
+
+
+class Tried(NamedTuple):
+    """The predictions for some hidden values, and where in the problem's data those lie."""
+
+    rows: Ints
+    columns: Ints
+    predictions: Predictions
+
+
+def masks(problem: Problem) -> list[Bools]:
+    """The values to hide in each round of validation."""
+    plan, order, gaps = problem.plan, problem.order, np.isnan(problem.Z)
+    steps, rng = np.arange(plan.steps), np.random.default_rng(plan.seed)
+    points = None if problem.points is None else problem.points[order]
+    masks = validation.rounds(gaps[:, order], np.isin(steps, problem.rows), plan.timed, points, rng)
+    masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
+    masks = masks if plan.placed else validation.sparing_the_scarce(masks, gaps)
+    return [mask & (steps % plan.stride == 0)[:, None] for mask in masks[: plan.rounds]]
+
+
+def run(problem: Problem, tile: Tile, stages: list[Stage], mask: Bools) -> Tried:
+    """Hide these values, have the tile's stages forget them, and predict those of its core."""
+    asked = mask.take(tile.columns, axis=1)
+    Z = np.where(asked, np.nan, problem.Z.take(tile.columns, axis=1))
+    asked[:, tile.core :] = False
+    made = protocol.predict(protocol.forget(stages, Z), Z, asked)
+    rows, columns = asked.nonzero()
+    return Tried(rows, tile.columns[columns], made.without_margins())
+
+
+def calibrate(
+    problem: Problem, rounds: Sequence[Tried], groups: Ints, count: int
+) -> tuple[Calibrations, Hidden | None]:
+    """Each of `count` groups of variables gets factors of its own. `groups` has their numbers."""
+    plan, (each_rows, each_columns, parts) = problem.plan, zip(*rounds, strict=True)
+    rows, columns = np.concatenate(each_rows), np.concatenate(each_columns)
+    made, truth = predictions.concatenated(parts), problem.Z[rows, columns]
+    known = int(np.count_nonzero(~np.isnan(problem.Z)))
+    timeless = made.without(*(kind.name for kind in plan.stages if kind.needs_time))
+    variants = {False: timeless, plan.timed: made}
+    if min(len(truth), known) < validation.FEWEST:
+        return {k: calibration.unvalidated(own, known, count) for k, own in variants.items()}, None
+    stretches = rows * _STRETCHES // plan.steps if plan.timed else rows
+    if len(problem.rows) == 1:  # In a single image, it is neighbours in space that err alike.
+        stretches = np.argsort(problem.order)[columns] * _STRETCHES // plan.variables
+    trials = {k: Trial(own, truth, groups[columns], stretches) for k, own in variants.items()}
+    for kind in plan.optional:
+        trials = {k: calibration.unless_idle(kind.name, own, count) for k, own in trials.items()}
+    errors, levels = calibration.cross_checked(trials[plan.timed], count)
+    centre, scale = problem.marginals.centre[columns], problem.marginals.scale[columns]
+    hidden = Hidden(columns, centre + scale * truth, scale * errors, levels)
+    return {k: calibration.calibrate(trial, count) for k, trial in trials.items()}, hidden
