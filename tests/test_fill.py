@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import gapless
-from gapless.api import fitting as api
+from gapless.api import fill as api
+from gapless.methods.fill import problem
 from tests.synthetic import factor_data, moving_field, rms, scattered
 
 KINDS = "table", "series", "stations", "field", "image"
@@ -41,7 +42,8 @@ def X(rng):
 
 
 def test_docstring_example():
-    assert doctest.testmod(api).failed == 0
+    failed, tried = doctest.testmod(api)
+    assert failed == 0 < tried
 
 
 @settings(max_examples=150)
@@ -395,6 +397,6 @@ def test_bad_input(data, options, message):
 
 
 def test_a_job_too_large_is_refused_at_once(X, monkeypatch):
-    monkeypatch.setattr(api.problem, "peak_bytes", lambda *_: 2.0**60)
+    monkeypatch.setattr(problem, "peak_bytes", lambda *_: 2.0**60)
     with pytest.raises(gapless.InputError, match=r"100 records of 6 variables needs about .* GiB"):
         gapless.fill(X)

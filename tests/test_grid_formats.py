@@ -84,7 +84,7 @@ def test_the_output_follows_cf(sea, expected, source, output):
         assert all(out[name].equals(sea[name]) for name in sea.coords)
         assert out.sst.ancillary_variables == "sst_stderr sst_status"
         assert (out.sst_status.standard_name, out.sst_stderr.units) == ("status_flag", "degC")
-        assert out.history.endswith(f"gapless fill {source} --output={output} --draws=2")
+        assert f"gapless fill {source} --output={output} --draws=2 (plan: " in out.history
     assert "--force" in fails(f"fill {source} -o {output}")
     succeeds(f"fill {source} -o {output} --force")
     assert {path.name for path in Path().iterdir()} == {source, output}

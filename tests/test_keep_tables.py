@@ -25,8 +25,9 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.worksheet.formula import ArrayFormula
 
-from gapless.cli.resources import Resources
+from gapless.cli.filling import Run
 from gapless.files.tables import text
+from tests.brief import sizes
 from tests.command import fails, succeeds
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
@@ -260,7 +261,7 @@ def awkward_parquet(rng):
 def test_parquet_keeps_its_arrays_and_its_schema(seed, in_batches):
     table, truth, gaps = awkward_parquet(np.random.default_rng(seed))
     pq.write_table(table, "in.parquet", compression=(codec := ["zstd", "none", "gzip"][seed]))
-    with mock.patch.object(Resources, "holds", return_value=not in_batches):
+    with mock.patch.object(Run, "_holds", return_value=not in_batches), sizes(sample=8):
         assert ("in batches" in succeeds("fill in.parquet -o out.parquet")) == in_batches
     before, after = pq.read_table("in.parquet"), pq.read_table("out.parquet")
     assert all(new.equals(old, True) for new, old in zip(after.schema, before.schema, strict=True))

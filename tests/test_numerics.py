@@ -8,13 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
+from gapless.methods.fill.covariance import conditional
+from gapless.methods.regem import brent, lanczos, rational
 from gapless.numerics import (
-    brent,
-    conditional,
-    lanczos,
     linalg,
     patterns,
-    rational,
     simd,
     sweep,
     threads,

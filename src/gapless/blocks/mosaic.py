@@ -14,7 +14,7 @@ from gapless.blocks.windows import Span, Stretch
 from gapless.data.clock import Clock
 from gapless.data.matrix import Matrix
 from gapless.errors import InputError
-from gapless.methods.fill import layers, marginals, recipe, tiling
+from gapless.methods.fill import layers, marginals, problem, recipe, tiling
 from gapless.methods.fill.calibration import Hidden
 from gapless.methods.fill.division import Division
 from gapless.methods.fill.model import Advance
@@ -76,8 +76,9 @@ def prepare(source: Source, seed: int, advance: Advance) -> Mosaic:
         tiles.append(Tile(tile.columns[own], int(own[: tile.core].sum())))
     tiles = [Tile((np.cumsum(kept) - 1)[tile.columns], tile.core) for tile in tiles]
     places = batch.places.of(np.flatnonzero(kept))
-    how, hidden = recipe.learn(X[:, kept], places, stretch.time, tiles, seed, advance)
-    how = dataclasses.replace(how, plan=dataclasses.replace(how.plan, division=division))
+    posed = problem.pose(X[:, kept], places.points, stretch.time, seed, places.layers)
+    posed = dataclasses.replace(posed, plan=dataclasses.replace(posed.plan, division=division))
+    how, hidden = recipe.learn(posed, tiles, advance)
     hidden = hidden and hidden._replace(columns=batch.columns[kept][hidden.columns])
     return Mosaic(spans, stretches, found, survey, (stretch, numbers), how, hidden)
 

@@ -12,6 +12,8 @@ WHOLE = 600
 # A window of tiles has about this many cells, and from the first to the second number of records.
 _WINDOW_CELLS = 50_000_000
 SHORTEST_WINDOW, _LONGEST_WINDOW = 384, 8192
+# A single model's sample has at least this many records, however many the variables.
+_FEWEST_RECORDS = 32
 
 
 class Sizes(NamedTuple):
@@ -44,5 +46,5 @@ def divide(shape: tuple[int, ...], sizes: Sizes, may_tile: bool = True) -> Divis
     if is_tiled:
         window = sizes.window or min(max(_WINDOW_CELLS // p, SHORTEST_WINDOW), _LONGEST_WINDOW)
         return Division(n, p, n * p > most, True, window, sizes.sample)
-    window = max(most // p, 64)
+    window = max(most // p, _FEWEST_RECORDS)
     return Division(n, p, True, False, window, most) if n > window else None

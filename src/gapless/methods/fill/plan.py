@@ -31,6 +31,9 @@ _MOST_REFITS, _MANY_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
 # through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
 _FEW_RECORDS_EACH = 50
+# From this many variables, tiles take their covariance from a single fill under the kernels, not
+# from EM. That takes a quarter off their time, and adds up to a tenth to a smooth field's error.
+_MANY_TILES_FROM = 1200
 
 
 class _Shape(NamedTuple):
@@ -67,6 +70,10 @@ class Plan:
     stride: int  # Validation hides values in one record of so many.
     seed: int
     division: Division | None = None  # of the data, if the rest describes a sample of them
+
+    @property
+    def has_many_tiles(self) -> bool:
+        return self.division is not None and self.division.variables > _MANY_TILES_FROM
 
     def cross_fitting(self, p: int) -> tuple[int, Schedule]:
         """The number of folds and EM's iterations, for a tile of p variables."""

@@ -35,6 +35,7 @@ class Problem:
             plan.timed,
             *plan.cross_fitting(len(columns)),
             plan.forgetting,
+            plan.has_many_tiles,
             plan.seed,
         )
         return protocol.fit(plan.stages, data, starts)

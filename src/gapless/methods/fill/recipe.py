@@ -15,6 +15,7 @@ from gapless.methods.fill.layers import Layers
 from gapless.methods.fill.marginals import Choices
 from gapless.methods.fill.model import Advance, Model
 from gapless.methods.fill.plan import Plan
+from gapless.methods.fill.problem import Problem
 from gapless.methods.fill.stages.protocol import Shared
 from gapless.methods.fill.tiling import Tile
 from gapless.methods.fill.trials import Calibrations, Tried
@@ -58,11 +59,8 @@ class Recipe:
         return Model(posed, tile, stages, self.calibrations, places.layers.numbers)
 
 
-def learn(
-    X: Floats, places: Places, time: Floats | None, tiles: list[Tile], seed: int, advance: Advance
-) -> tuple[Recipe, Hidden | None]:
-    """X holds the columns of the sample's tiles. Also returns the values that were hidden."""
-    posed = problem.pose(X, places.points, time, seed, places.layers)
+def learn(posed: Problem, tiles: list[Tile], advance: Advance) -> tuple[Recipe, Hidden | None]:
+    """The problem holds the columns of the sample's tiles. Also returns the values that were hidden."""
     masks = trials.masks(posed)
     # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
     turns = min(len(tiles), len(masks), 2)
@@ -76,7 +74,7 @@ def learn(
 
     pilots = range(0, len(tiles), -(-len(tiles) // _PILOTS))
     others = [number for number in range(len(tiles)) if number not in pilots]
-    numbers, count = places.layers.numbers, len(places.layers.signs)
+    numbers, count = posed.layers.numbers, len(posed.layers.signs)
     with threads.serial_blas():
         results = list(threads.imap(validate, pilots))
         starts = _mean([learnt for learnt, _ in results])

@@ -152,10 +152,9 @@ def of_kernels(weights: Floats, prior: Prior) -> Floats:
     return total
 
 
-def stationary(target: Floats, prior: Prior) -> Floats | None:
+def stationary(target: Floats, prior: Prior) -> Floats:
     """The weights for `of_kernels` that are likeliest under this covariance."""
-    if prior.kernels is None:
-        return None
+    assert prior.kernels is not None
     count = len(prior.kernels) + 1
     units = np.outer(prior.unit, prior.unit)
     weights = np.full(count, 1 / count)

@@ -92,11 +92,12 @@ class Across:
 
     fits: list[Fit]  # one for each transform
     forgetting: Forgetting
+    has_many_tiles: bool
 
     @classmethod
     def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Across":
         fits = [_fit(data, number, start or {}) for number in range(len(data.transforms))]
-        return cls(fits, data.forgetting)
+        return cls(fits, data.forgetting, data.has_many_tiles)
 
     def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Across":
         if self.forgetting is Forgetting.FOLDS:
@@ -142,9 +143,9 @@ class Across:
         found = {}
         for number, fit in enumerate(self.fits):
             found["weights", number] = fit.model.weights
-            stationary = terms.stationary(fit.model.overall.covariance, fit.model.prior)
-            if stationary is not None:
-                found["stationary", number] = stationary
+            if self.has_many_tiles and fit.model.prior.kernels is not None:
+                covariance = fit.model.overall.covariance
+                found["stationary", number] = terms.stationary(covariance, fit.model.prior)
         return found
 
     @staticmethod

@@ -40,6 +40,7 @@ class Training(NamedTuple):
     folds: int
     schedule: Schedule
     forgetting: Forgetting
+    has_many_tiles: bool
     seed: int
 
 
