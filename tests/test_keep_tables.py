@@ -280,7 +280,7 @@ def test_an_index_that_is_only_a_range_is_kept(rng, in_batches):
     frame["n"] = pd.array([*range(0, 2 * N - 2, 2), None], "Int8")
     frame.to_parquet("1.parquet")
     frame.set_axis(frame.index + N).to_parquet("2.parquet")
-    with mock.patch.object(Resources, "holds", return_value=not in_batches):
+    with mock.patch.object(Run, "_holds", return_value=not in_batches), sizes(sample=8):
         assert "to hold their filled values: 'n'" in succeeds("fill 1.parquet -o one.parquet")
         succeeds("fill 1.parquet 2.parquet -o two.parquet")
     succeeds("fill 1.parquet -o one.csv")

@@ -127,6 +127,11 @@ def serial_blas() -> contextlib.AbstractContextManager[None]:
     return _blas_hold.changed(+1)
 
 
+def serial_openmp() -> contextlib.AbstractContextManager[Any]:
+    """Keep scikit-learn from starting threads of its own. The setting is the calling thread's."""
+    return _openmp().limit(limits=1)
+
+
 @contextlib.contextmanager
 def alone() -> Iterator[None]:
     """Use only the calling thread, as a task of another scheduler should."""
@@ -173,6 +178,11 @@ _blas_hold = _BlasHold()
 @functools.cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
+
+
+@functools.cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _turn() -> Any:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri, stdtrit
 
+from gapless.methods.fill import boosting, stacking
+from gapless.methods.fill.boosting import Booster
 from gapless.methods.fill.predictions import Candidate, Feature, Predictions, Role
+from gapless.methods.fill.stacking import alike
 from gapless.numerics.arrays import Bools, Floats, Ints
 
-# The candidates' weights, the features' factors and each variable's own scale have defaults. Each
-# default counts as much as this many hidden values, so it matters only where those are few.
-_WEIGHT_PRIOR, _FEATURE_PRIOR, _VARIABLE_PRIOR = 10.0, 10.0, 40.0
-# Each variable scales the corrections by a factor of its own, with this prior standard deviation.
-_FACTOR_SPREAD = 0.3
+# The features' factors and each variable's own scale have defaults. Each default counts as much as
+# this many hidden values, so it matters only where those are few.
+_FEATURE_PRIOR, _VARIABLE_PRIOR = 10.0, 40.0
 _LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
 _LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
 
@@ -28,6 +28,7 @@ class Calibration:
     ranges: dict[Feature, tuple[float, float]]  # among the hidden values; beyond, nothing is known
     offsets: Floats  # for each variable, in that logarithm
     quantiles: Floats  # at _LEVELS, of the error in standard errors
+    booster: Booster | None = None
 
     def apply(self, predictions: Predictions, columns: Ints) -> tuple[Floats, Floats]:
         """The means and standard errors of cells in these variables."""
@@ -36,6 +37,8 @@ class Calibration:
         for candidate, weights in self.weights.items():
             if weights.any():
                 values += weights[columns] * means[candidate]
+        if self.booster:
+            values += self.booster.correction(predictions, values, columns)
         logs = predictions.log_spread + self.offsets[columns] + predictions.log_margin
         for feature, factor in self.factors.items():
             logs += factor * features[feature].clip(*self.ranges[feature])
@@ -44,7 +47,7 @@ class Calibration:
     def leading_transform(self) -> int:
         """The one whose estimates have the most weight."""
         estimates = [key for key in self.weights if key.role is Role.ESTIMATE]
-        weights = [self.weights[key][0] for key in estimates]
+        weights = [self.weights[key].mean() for key in estimates]
         return int(np.bincount([key.transform for key in estimates], weights).argmax())
 
     def quantile(self, level: float | Floats) -> Floats:
@@ -98,14 +101,26 @@ class Trial(NamedTuple):
     truth: Floats
     columns: Ints
     stretches: Ints  # of neighbouring records, within which errors may be alike
+    boosts: Floats  # the corrections by trees that have not seen the value
 
     def part(self, which: Bools) -> "Trial":
-        return Trial(
-            self.predictions.part(which),
-            self.truth[which],
-            self.columns[which],
-            self.stretches[which],
-        )
+        return Trial(self.predictions.part(which), *(array[which] for array in self[1:]))
+
+    def stacked(self, p: int) -> tuple[Floats, Floats]:
+        """The weights (p, candidate), and the weighted sums."""
+        weights = stacking.weigh(self.predictions, self.truth, self.columns, self.stretches, p)
+        means = np.array(list(self.predictions.means.values()))
+        return weights, np.einsum("ki,ik->i", means, weights[self.columns])
+
+
+def boosted(trial: Trial, p: int, seed: int) -> tuple[Trial, Booster | None]:
+    """With trees, if a stage offers inputs and they pay. Nothing else needs the inputs."""
+    predictions, truth, columns, stretches, _ = trial
+    trial = trial._replace(predictions=predictions.without_inputs())
+    if not predictions.inputs or len(truth) < boosting.FEWEST:
+        return trial, None
+    found = boosting.learn(predictions, trial.stacked(p)[1], truth, columns, stretches, seed)
+    return (trial._replace(boosts=found[1]), found[0]) if found else (trial, None)
 
 
 def unless_idle(stage: str, trial: Trial, p: int) -> Trial:
@@ -123,18 +138,11 @@ def cross_checked(trial: Trial, p: int) -> tuple[Floats, Floats]:
     errors, levels = np.empty((2, len(half)))
     for tested in half, ~half:
         how = calibrate(trial.part(~tested), p)
-        predictions, truth, columns, _ = trial.part(tested)
+        predictions, truth, columns, _, boosts = trial.part(tested)
         means, standard_errors = how.apply(predictions, columns)
-        errors[tested] = truth - means
+        errors[tested] = truth - means - boosts
         levels[tested] = how.level(errors[tested], standard_errors)
     return errors, levels
-
-
-def _defaults(candidates: list[Candidate]) -> Floats:
-    """Equal weights on the estimates of the last stage that has any, which builds on the rest."""
-    estimates = [key for key in candidates if key.role is Role.ESTIMATE]
-    chosen = np.array([key in estimates and key.stage == estimates[-1].stage for key in candidates])
-    return np.asarray(chosen / chosen.sum())
 
 
 def _needed(predictions: Predictions, weights: dict[Candidate, Floats]) -> frozenset[str]:
@@ -149,31 +157,25 @@ def _needed(predictions: Predictions, weights: dict[Candidate, Floats]) -> froze
     )
 
 
-def unvalidated(predictions: Predictions, values: int, p: int) -> Calibration:
-    """The model's own errors, widened, with the tails of Student's t."""
-    candidates = list(predictions.means)
-    weights = dict(zip(candidates, np.outer(_defaults(candidates), np.ones(p)), strict=True))
+def unvalidated(trial: Trial, values: int, p: int) -> Calibration:
+    """For too few hidden values: the model's own errors, widened, with the tails of Student's t."""
+    weights = dict(zip(trial.predictions.means, trial.stacked(p)[0].T, strict=True))
     offsets, tails = np.full(p, math.log(1.5)), stdtrit(min(max(values / 4, 2.5), 6), _LEVELS)
-    return Calibration(_needed(predictions, weights), weights, {}, {}, offsets, tails)
+    return Calibration(_needed(trial.predictions, weights), weights, {}, {}, offsets, tails)
 
 
-def calibrate(trial: Trial, p: int) -> Calibration:
+def calibrate(trial: Trial, p: int, booster: Booster | None = None) -> Calibration:
     """First the weights of the candidates, and then a model of the errors that those leave."""
-    predictions, truth, columns, stretches = trial
+    predictions, truth, columns, stretches, boosts = trial
     candidates, names = list(predictions.means), list(predictions.features)
-    means, log_spread = np.array(list(predictions.means.values())).T, predictions.log_spread
-    alike = _alike((truth - means @ _defaults(candidates)) * np.exp(-log_spread), stretches)
-    # Long gaps have the largest errors, but say the least about the weights that short ones need.
-    # So a value counts the more, the more the later stages narrow its spread.
-    say = np.exp(-sum(predictions.log_spreads[1:], np.zeros(len(truth))))
-    weights = _weigh(candidates, means * say[:, None], truth * say, _WEIGHT_PRIOR + 3 * alike)
-    weights = _for_each_variable(candidates, means, truth, weights, columns, p)
-    errors = truth - (means * weights[columns]).sum(axis=1)
+    (weights, values), log_spread = trial.stacked(p), predictions.log_spread
+    errors = truth - values - boosts
+    repeats = alike(errors * np.exp(-log_spread), stretches)
 
     features = np.array(list(predictions.features.values())).T
     usual = np.array([name.usual for name in names])
     sizes = abs(errors) * np.exp(-log_spread - features @ usual)
-    factors, offset = _scale_model(features, sizes, _FEATURE_PRIOR + alike)
+    factors, offset = _scale_model(features, sizes, _FEATURE_PRIOR + repeats)
     factors += usual
     spread = np.exp(log_spread + features @ factors + offset)
     own = _own_scales(abs(errors) / spread, columns, stretches, p)
@@ -182,65 +184,22 @@ def calibrate(trial: Trial, p: int) -> Calibration:
     named = dict(zip(candidates, weights.T, strict=True))
     ranges = zip(features.min(axis=0), features.max(axis=0), strict=True)
     return Calibration(
-        _needed(predictions, named),
+        frozenset(predictions.stages) if booster else _needed(predictions, named),
         named,
         dict(zip(names, factors.tolist(), strict=True)),
         dict(zip(names, ranges, strict=True)),
-        offset + np.log(own) + math.log1p(3 * alike / len(truth)) / 2,  # Few gaps leave doubt.
+        offset + np.log(own) + math.log1p(3 * repeats / len(truth)) / 2,  # Few gaps leave doubt.
         _quantiles(errors / (spread * own[columns])),
+        booster,
     )
-
-
-def _alike(values: Floats, groups: Ints) -> float:
-    """Errors in one gap are alike: it takes this many values to tell as much as one alone would."""
-    return max(float(np.sum(np.bincount(groups, values) ** 2) / (values @ values + 1e-300)), 1)
 
 
 def _own_scales(sizes: Floats, columns: Ints, stretches: Ints, p: int) -> Floats:
     """Each variable's mean size of error, drawn towards 1."""
     sums, counts = np.bincount(columns, sizes, p), np.bincount(columns, minlength=p)
     gaps = np.unique(stretches * p + columns, return_inverse=True)[1]
-    prior = _VARIABLE_PRIOR * _alike(sizes - (sums / counts.clip(1))[columns], gaps)
+    prior = _VARIABLE_PRIOR * alike(sizes - (sums / counts.clip(1))[columns], gaps)
     return (sums + prior) / (counts + prior)
-
-
-def _have(role: Role, candidates: list[Candidate]) -> Bools:
-    return np.array([key.role is role for key in candidates])
-
-
-def _weigh(
-    candidates: list[Candidate], estimates: Floats, truth: Floats, firmness: float
-) -> Floats:
-    """Non-negative least squares, in which the estimates' weights add up to 1."""
-    defaults, whole = _defaults(candidates), _have(Role.ESTIMATE, candidates)
-    start = estimates @ defaults
-    size = np.sqrt(np.mean((truth - start) ** 2)) + 1e-150
-    changes = (estimates - start[:, None] * whole) / size
-    firm = 1e3 * math.sqrt(len(truth))
-    prior = np.diag(np.sqrt(firmness * np.mean(changes**2, axis=0)).clip(1e-3))
-    targets = np.concatenate([(truth - start) / size, prior @ defaults, [firm]])
-    # A correction that replaces the first estimate can take away no more than that one's weight.
-    basis = np.eye(len(candidates))
-    basis[0] += _have(Role.REPLACEMENT, candidates)
-    weights = basis @ nnls(np.vstack([changes, prior, firm * whole]) @ basis, targets)[0]
-    return np.where(whole, weights / weights[whole].sum(), weights)
-
-
-def _for_each_variable(
-    candidates: list[Candidate],
-    estimates: Floats,
-    truth: Floats,
-    weights: Floats,
-    columns: Ints,
-    p: int,
-) -> Floats:
-    """(p, candidate). Corrections help some variables more, so each variable scales them."""
-    whole = _have(Role.ESTIMATE, candidates)
-    correction, misses = estimates @ (weights * ~whole), truth - estimates @ weights
-    noise = np.bincount(columns, misses**2, p) / np.maximum(np.bincount(columns, minlength=p), 1)
-    evidence = np.bincount(columns, correction**2, p) + noise / _FACTOR_SPREAD**2 + 1e-300
-    factors = (1 + np.bincount(columns, correction * misses, p) / evidence).clip(0, 2)
-    return np.where(whole, weights, weights * factors[:, None])
 
 
 def _scale_model(features: Floats, sizes: Floats, firmness: float) -> tuple[Floats, float]:

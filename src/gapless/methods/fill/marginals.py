@@ -51,6 +51,10 @@ class Transform:
         )
 
 
+def identity(p: int) -> Transform:
+    return Transform(np.zeros(p, bool), *np.zeros((4, p)))
+
+
 class Choices(NamedTuple):
     """What a sample of tiles decides for all tiles. Each array has an entry for each layer."""
 
@@ -111,7 +115,7 @@ def fit(
         logged = _are_skewed(Z, zero, [] if points is None else groups)
     else:
         logged = choices.logged[layer]
-    transforms = [Transform(np.zeros(p, bool), *np.zeros((4, p)))]
+    transforms = [identity(p)]
     if (choices.logged if choices else logged).any():  # All tiles need the same transforms.
         transforms.append(_logarithm(Z, zero, logged, _MARGIN if points is None else _FIELD_MARGIN))
     return Marginals(centre, scale, doubt, transforms), Z

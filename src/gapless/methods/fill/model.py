@@ -39,25 +39,25 @@ class Model:
 
     @cached
     def estimate(self) -> Estimate:
-        return self._fill(self.problem.Z, self.problem.rows, self.plan.timed, new=False)
+        return self._fill(self.problem.Z, self.problem.axis, self.plan.timed, new=False)
 
     def fill(self, X: Floats, time: Floats | None) -> Estimate:
         """New records. Without times, each is filled on its own."""
         timed = self.plan.timed and time is not None
-        rows, Z = timeline.on_axis(self.problem.marginals.standardized(X), time if timed else None)
-        return self._fill(Z, rows, timed, new=True)
+        axis, Z = timeline.on_axis(self.problem.marginals.standardized(X), time if timed else None)
+        return self._fill(Z, axis, timed, new=True)
 
-    def _fill(self, Z: Floats, records: Ints, timed: bool, new: bool) -> Estimate:
+    def _fill(self, Z: Floats, axis: timeline.Axis, timed: bool, new: bool) -> Estimate:
         how, Z = self.calibrations[timed], Z.take(self.tile.columns, axis=1)
-        asked = self._asked(Z, records)
+        asked = self._asked(Z, axis.rows)
         used = [stage for stage in self.stages if stage.name in how.stages]
         with threads.serial_blas():
-            made = protocol.predict(used, Z, asked, new)
+            made = protocol.predict(used, Z, axis.time, asked, new)
         columns = self.tile.columns[asked.nonzero()[1]]
         values, errors = self.problem.marginals.restored(
             *how.apply(made, self.groups[columns]), columns
         )
-        order = self._row_by_row(asked, records)
+        order = self._row_by_row(asked, axis.rows)
         return Estimate(values[order], errors[order], how)
 
     def _asked(self, Z: Floats, records: Ints) -> Bools:
@@ -88,7 +88,7 @@ class Model:
         """With a seed they include the uncertainty of the model's own parameters."""
         transform, records = (
             self.calibrations[self.plan.timed].leading_transform(),
-            self.problem.rows,
+            self.problem.axis.rows,
         )
         asked = self._asked(self.problem.Z.take(self.tile.columns, axis=1), records)
         own = noise.take(self.tile.columns, axis=2)

@@ -12,14 +12,17 @@ from gapless.methods.fill.covariance.em import Schedule
 from gapless.methods.fill.division import Division
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
+from gapless.methods.fill.stages.folded import Folded
+from gapless.methods.fill.stages.own_series import OwnSeries
 from gapless.methods.fill.stages.protocol import Forgetting, Stage
 from gapless.methods.fill.stages.similar import Similar
+from gapless.methods.fill.stages.surroundings import Surroundings
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # With places, and typically fewer values than this for each, variables share a mean and a scale.
 _POOLED_BELOW = 12
-# Fewer records than this say too little about time.
-_SHORTEST_SERIES = 5
+# Fewer records than this say too little about their spectrum.
+_SHORTEST_SPECTRUM = 5
 # Similar records are looked for among up to so many variables. With places or times, they gained
 # 2 % on 12 stations and nothing on 36 or more.
 _WIDEST_TABLE, _WIDEST_NETWORK = 200, 20
@@ -31,12 +34,15 @@ _MOST_REFITS, _MANY_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
 # through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
 _FEW_RECORDS_EACH = 50
+# On fewer records, boosted trees gained nothing.
+_FEWEST_FOR_TREES = 700
 # From this many variables, tiles take their covariance from a single fill under the kernels, not
 # from EM. That takes a quarter off their time, and adds up to a tenth to a smooth field's error.
 _MANY_TILES_FROM = 1200
 
 
 class _Shape(NamedTuple):
+    steps: int
     variables: int
     placed: bool
     timed: bool
@@ -52,7 +58,10 @@ def _has_few_variables(data: _Shape) -> bool:
 STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     Across: lambda data: True,
     Similar: _has_few_variables,
-    AlongTime: lambda data: data.timed,
+    AlongTime: lambda data: data.timed and data.steps >= _SHORTEST_SPECTRUM,
+    OwnSeries: lambda data: data.timed and not (data.placed and data.tiled),
+    Folded: lambda data: data.timed and data.variables <= 20 and not data.tiled,
+    Surroundings: lambda data: data.steps >= _FEWEST_FOR_TREES and not data.tiled,
 }
 
 
@@ -110,7 +119,7 @@ class Plan:
 
 
 def is_series(time: Floats | None) -> bool:
-    return time is not None and len(time) >= _SHORTEST_SERIES
+    return time is not None and len(time) > 2
 
 
 def choose(
@@ -130,7 +139,7 @@ def choose(
     n, p = gaps.shape
     if pooled is None:
         pooled = placed and bool(np.median(np.count_nonzero(~gaps, axis=0)) < _POOLED_BELOW)
-    shape = _Shape(p, placed, timed, tiled)
+    shape = _Shape(n, p, placed, timed, tiled)
     stages = tuple(kind for kind, suits in STAGES.items() if suits(shape))
     long_table = Similar in stages and not timed and n > _LONG_TABLE
     # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other

@@ -41,6 +41,14 @@ class Feature(NamedTuple):
     usual: float = 0.0
 
 
+class Input(NamedTuple):
+    """A quantity from which boosted trees may correct the filled value. It may be NaN."""
+
+    stage: str
+    name: str
+    is_level: bool = False  # Then the trees see its distance from that value, not itself.
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """One stage's. Each array has an entry for each cell, in standard deviations of its variable.
@@ -54,6 +62,7 @@ class Prediction:
     log_spread: Floats | None = None
     features: Mapping[Feature, Floats] = field(default_factory=dict)
     log_margin: Floats | None = None
+    inputs: Mapping[Input, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +78,10 @@ class Predictions:
     @property
     def features(self) -> dict[Feature, Floats]:
         return {key: part for own in self.stages.values() for key, part in own.features.items()}
+
+    @property
+    def inputs(self) -> dict[Input, Floats]:
+        return {key: part for own in self.stages.values() for key, part in own.inputs.items()}
 
     @property
     def log_spreads(self) -> list[Floats]:
@@ -92,6 +105,9 @@ class Predictions:
         return Predictions(
             {name: replace(own, log_margin=None) for name, own in self.stages.items()}
         )
+
+    def without_inputs(self) -> "Predictions":
+        return Predictions({name: replace(own, inputs={}) for name, own in self.stages.items()})
 
     def part(self, which: Bools) -> "Predictions":
         """For some of the cells."""
@@ -118,6 +134,7 @@ def _combined(
             optional([own.log_spread for own in same]),
             {key: combine([own.features[key] for own in same]) for key in same[0].features},
             optional([own.log_margin for own in same]),
+            {key: combine([own.inputs[key] for own in same]) for key in same[0].inputs},
         )
 
     return Predictions(

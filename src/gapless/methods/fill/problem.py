@@ -12,6 +12,7 @@ from gapless.methods.fill.marginals import Choices, Marginals
 from gapless.methods.fill.plan import Plan
 from gapless.methods.fill.stages import protocol
 from gapless.methods.fill.stages.protocol import Shared, Stage, Training
+from gapless.methods.fill.timeline import Axis
 from gapless.numerics.arrays import Floats, Ints
 
 
@@ -19,7 +20,7 @@ from gapless.numerics.arrays import Floats, Ints
 class Problem:
     plan: Plan
     Z: Floats
-    rows: Ints  # of Z, for each of the caller's records
+    axis: Axis
     marginals: Marginals
     points: Floats | None
     layers: Layers
@@ -32,6 +33,7 @@ class Problem:
             self.Z.take(columns, axis=1),
             [transform.of(columns) for transform in self.marginals.transforms],
             self._prior(columns),
+            self.axis,
             plan.timed,
             *plan.cross_fitting(len(columns)),
             plan.forgetting,
@@ -65,10 +67,10 @@ def pose(
     the layers go together, it has that too; and `choices` are those made on a sample of tiles.
     """
     timed = plan.is_series(time)
-    rows, even = timeline.on_axis(X, time if timed else None)
+    axis, even = timeline.on_axis(X, time if timed else None)
     chosen = plan.choose(
         np.isnan(even),
-        rows,
+        axis.rows,
         placed=points is not None,
         timed=timed,
         seed=seed,
@@ -81,7 +83,7 @@ def pose(
     key = np.sin(np.arange(len(Z)) ** 2 + 1.0) @ np.nan_to_num(Z, nan=0.3)
     order = np.lexsort([key.round(7), *([] if points is None else points.T)])
     stack = layer if isinstance(layer, Layers) else layers.find(Z, points, numbers)
-    return Problem(chosen, Z, rows, scales, points, stack, order)
+    return Problem(chosen, Z, axis, scales, points, stack, order)
 
 
 def peak_bytes(X: Floats, timed: bool) -> float:

@@ -1,12 +1,23 @@
 """Records at uneven times on an even axis, where a skipped step is a record without values."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.fft
 
 from gapless.numerics.arrays import Floats, Ints
 
-# Long breaks are shortened so that the axis has at most this many steps for each record.
+# A break is shortened to this share of the records, or to this many steps if that is more. All
+# breaks are shortened further until the axis has at most _MOST_STEPS steps for each record.
+_LONGEST_BREAK, _SHORT_BREAK = 0.02, 64
 _MOST_STEPS = 4
+
+
+class Axis(NamedTuple):
+    rows: Ints  # each record's step
+    # Of every step, in usual steps from the first. Unlike the steps' numbers, these are exact.
+    time: Floats
+    step: float  # the usual one, in the caller's unit
 
 
 def usual_step(time: Floats) -> float:
@@ -21,7 +32,8 @@ def steps(time: Floats) -> tuple[Ints, int]:
     apart = np.diff(time[order])
     places = np.zeros(len(time), np.int64)
     if len(apart):
-        counts = np.maximum(np.rint(apart / usual_step(time)), 1)
+        longest = max(int(_LONGEST_BREAK * len(time)), _SHORT_BREAK)
+        counts = np.rint(apart / usual_step(time)).clip(1, longest)
         while counts.sum() > _MOST_STEPS * len(time):
             counts = np.minimum(counts, max(counts.max() // 2, _MOST_STEPS))
         places[order[1:]] = np.cumsum(counts)
@@ -29,11 +41,13 @@ def steps(time: Floats) -> tuple[Ints, int]:
     return places, length if length < 500 else scipy.fft.next_fast_len(length)
 
 
-def on_axis(X: Floats, time: Floats | None) -> tuple[Ints, Floats]:
-    """Each record's step, and the records at their steps, with NaN at the others."""
-    if time is None:
-        return np.arange(len(X)), X
-    rows, length = steps(time)
+def on_axis(X: Floats, time: Floats | None) -> tuple[Axis, Floats]:
+    """Also returns the records at their steps, with NaN at the other steps."""
+    if time is None or len(time) < 2:
+        return Axis(np.arange(len(X)), np.arange(len(X), dtype=float), 1.0), X
+    (rows, length), step = steps(time), usual_step(time)
     even = np.full((length, X.shape[1]), np.nan)
     even[rows] = X
-    return rows, even
+    every, last = np.arange(length), rows.max()
+    exact = np.interp(every, np.sort(rows), np.sort(time - time.min()) / step)
+    return Axis(rows, exact + (every - last).clip(0), step), even

@@ -33,9 +33,8 @@ def masks(problem: Problem) -> list[Bools]:
     plan, order, gaps = problem.plan, problem.order, np.isnan(problem.Z)
     steps, rng = np.arange(plan.steps), np.random.default_rng(plan.seed)
     points = None if problem.points is None else problem.points[order]
-    masks = validation.rounds(gaps[:, order], np.isin(steps, problem.rows), plan.timed, points, rng)
+    masks = validation.rounds(gaps[:, order], np.isin(steps, problem.axis.rows), plan.timed, points, rng)
     masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
-    masks = masks if plan.placed else validation.sparing_the_scarce(masks, gaps)
     return [mask & (steps % plan.stride == 0)[:, None] for mask in masks[: plan.rounds]]
 
 
@@ -44,7 +43,7 @@ def run(problem: Problem, tile: Tile, stages: list[Stage], mask: Bools) -> Tried
     asked = mask.take(tile.columns, axis=1)
     Z = np.where(asked, np.nan, problem.Z.take(tile.columns, axis=1))
     asked[:, tile.core :] = False
-    made = protocol.predict(protocol.forget(stages, Z), Z, asked)
+    made = protocol.predict(protocol.forget(stages, Z), Z, problem.axis.time, asked)
     rows, columns = asked.nonzero()
     return Tried(rows, tile.columns[columns], made.without_margins())
 
@@ -57,17 +56,22 @@ def calibrate(
     rows, columns = np.concatenate(each_rows), np.concatenate(each_columns)
     made, truth = predictions.concatenated(parts), problem.Z[rows, columns]
     known = int(np.count_nonzero(~np.isnan(problem.Z)))
-    timeless = made.without(*(kind.name for kind in plan.stages if kind.needs_time))
-    variants = {False: timeless, plan.timed: made}
-    if min(len(truth), known) < validation.FEWEST:
-        return {k: calibration.unvalidated(own, known, count) for k, own in variants.items()}, None
     stretches = rows * _STRETCHES // plan.steps if plan.timed else rows
-    if len(problem.rows) == 1:  # In a single image, it is neighbours in space that err alike.
+    if len(problem.axis.rows) == 1:  # In a single image, it is neighbours in space that err alike.
         stretches = np.argsort(problem.order)[columns] * _STRETCHES // plan.variables
-    trials = {k: Trial(own, truth, groups[columns], stretches) for k, own in variants.items()}
+    trial = Trial(made, truth, groups[columns], stretches, np.zeros(len(truth)))
     for kind in plan.optional:
-        trials = {k: calibration.unless_idle(kind.name, own, count) for k, own in trials.items()}
-    errors, levels = calibration.cross_checked(trials[plan.timed], count)
+        trial = calibration.unless_idle(kind.name, trial, count)
+    timeless = trial.predictions.without(*(kind.name for kind in plan.stages if kind.needs_time))
+    timeless_trial = trial._replace(predictions=timeless.without_inputs())
+    if min(len(truth), known) < validation.FEWEST:
+        both = {False: timeless_trial, plan.timed: trial}
+        return {k: calibration.unvalidated(own, known, count) for k, own in both.items()}, None
+    trial, booster = calibration.boosted(trial, count, plan.seed)
+    found = {plan.timed: calibration.calibrate(trial, count, booster)}
+    if plan.timed:
+        found[False] = calibration.calibrate(timeless_trial, count)
+    errors, levels = calibration.cross_checked(trial, count)
     centre, scale = problem.marginals.centre[columns], problem.marginals.scale[columns]
     hidden = Hidden(columns, centre + scale * truth, scale * errors, levels)
-    return {k: calibration.calibrate(trial, count) for k, trial in trials.items()}, hidden
+    return found, hidden

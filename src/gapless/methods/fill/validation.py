@@ -21,8 +21,6 @@ _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
 _MOST_OF_A_VARIABLE, _WELL_OBSERVED = 0.7, 12
 # The share of a copy of scattered gaps that is used.
 _THINNED = 0.4
-# Hiding some of fewer values than this would test a much harder fill than the real one.
-_FEWEST_TO_SPARE = 40
 
 
 def rounds(
@@ -45,8 +43,6 @@ def rounds(
                 break
         else:
             mask |= (rng.random(own.shape) < _LEAST_SHARE) & ~own
-        if turn % 2 and not (timed or scattered) and np.mean(counts == 0) > 0.2:
-            mask &= (counts == 0)[:, None]  # There a copy is exactly like its original.
         if scattered:  # All of the copy would make the gaps twice as dense as they are.
             mask &= rng.random(mask.shape) < max(
                 _THINNED, _LEAST_SHARE * known / max(mask.sum(), 1)
@@ -59,13 +55,6 @@ def rounds(
         if hidden >= _ONE_ROUND_FROM or (hidden >= _ENOUGH and len(masks) >= _FEWEST_ROUNDS):
             break
     return masks
-
-
-def sparing_the_scarce(masks: list[Bools], gaps: Bools) -> list[Bools]:
-    """Without the variables that have very few values, if the others give enough to validate."""
-    counts = np.count_nonzero(~gaps, axis=0)
-    spared = [mask & (counts >= min(_FEWEST_TO_SPARE, counts.max() / 4)) for mask in masks]
-    return spared if np.count_nonzero(spared) >= 5 * FEWEST else masks
 
 
 def persist(gaps: Bools) -> bool:

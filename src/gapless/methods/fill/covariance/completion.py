@@ -19,9 +19,10 @@ Folds = list[tuple[Ints, Gaussian]]
 class Completion(NamedTuple):
     values: Floats
     variances: Floats
-    # Each cell's leave-one-out residual: its distance from what the record's other cells predict,
-    # in standard errors.
-    squared_residuals: Floats
+    # Each value's leave-one-out residual: its distance from what the record's other cells predict.
+    # It is 0 in the gaps.
+    residuals: Floats
+    squared_residuals: Floats  # in standard errors
 
 
 def batches(Z: Floats, folds: Folds) -> Folds:
@@ -38,7 +39,7 @@ def batches(Z: Floats, folds: Folds) -> Folds:
 
 
 def complete(Z: Floats, folds: Folds) -> Completion:
-    out = Completion(*np.empty((3, *Z.shape)))
+    out = Completion(*np.empty((4, *Z.shape)))
     pieces = batches(Z, folds)
 
     def task(number: int) -> None:
@@ -47,7 +48,8 @@ def complete(Z: Floats, folds: Folds) -> Completion:
         x, given = gaussian.complete(part, Gaps(np.isnan(part)))
         out.values[rows] = x + gaussian.mean
         out.variances[rows] = given.variances(Z.shape[1])
-        out.squared_residuals[rows] = (x @ P) ** 2 / P.diagonal()
+        out.residuals[rows] = residuals = x @ P / P.diagonal()
+        out.squared_residuals[rows] = residuals**2 * P.diagonal()
 
     threads.spread_over(task, len(pieces), Z.size * (Z.shape[1] + 100) * 2e-10 * (len(folds) > 1))
     return out

@@ -12,6 +12,7 @@ from gapless.methods.fill.covariance.em import Schedule
 from gapless.methods.fill.covariance.terms import Prior
 from gapless.methods.fill.marginals import Transform
 from gapless.methods.fill.predictions import Prediction, Predictions
+from gapless.methods.fill.timeline import Axis
 from gapless.numerics.arrays import Bools, Floats
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Training(NamedTuple):
     Z: Floats
     transforms: list[Transform]
     prior: Prior
+    axis: Axis
     timed: bool
     folds: int
     schedule: Schedule
@@ -49,6 +51,7 @@ class Query:
     """Standardized records of a tile's variables, and the gaps in them that are to be predicted."""
 
     Z: Floats
+    time: Floats  # of each record, in usual steps
     asked: Bools
     new: bool  # whether they are other records than the stages were fitted to
     earlier: dict[str, Prediction] = field(default_factory=dict)  # of the stages asked so far
@@ -112,8 +115,10 @@ def forget(stages: Sequence[Stage], Z: Floats) -> list[Stage]:
     return forgetful
 
 
-def predict(stages: Sequence[Stage], Z: Floats, asked: Bools, new: bool = False) -> Predictions:
-    query = Query(Z, asked, new)
+def predict(
+    stages: Sequence[Stage], Z: Floats, time: Floats, asked: Bools, new: bool = False
+) -> Predictions:
+    query = Query(Z, time, asked, new)
     for stage in stages:
         query.earlier[stage.name] = stage.predict(query)
     return Predictions(query.earlier)

@@ -24,7 +24,7 @@ _ROUNDS, _RANKS = 4, 40
 # gained 0.5 % at 1.4 times the time; for 54 months it gained 4 %.
 _SHARED_FROM = 128
 # Residuals are in standard errors, rms over the gaps. Long gaps converge last, and need it small.
-_TOLERANCE, _ROUGH_TOLERANCE, _MOST_STEPS = 1.5e-3, 5e-3, 400
+_TOLERANCE, _ROUGH_TOLERANCE, _MOST_STEPS = 1.5e-3, 5e-3, 60
 # Widths of the periodogram's smoothing, in the logarithms of the frequency and of the mode's rank.
 _BANDWIDTH, _MODE_WIDTH = 0.25, 0.12
 

@@ -1,0 +1,76 @@
+"""The weight of each candidate in each variable's filled values, from hidden values.
+
+The weights are not negative, and those of the estimates add up to 1. They minimize the squared
+error plus a penalty on their distance from a default. First one set is fitted to all variables.
+That is then the default of each variable's own, so that a variable departs from it only as far as
+its own hidden values demand.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from gapless.methods.fill.predictions import Candidate, Predictions, Role
+from gapless.numerics.arrays import Bools, Floats, Ints
+
+# The prior standard deviations of the common weights, and of a variable's own around those.
+_COMMON_SPREAD, _OWN_SPREAD = 0.5, 0.1
+# An error of more than this many times its variable's rms counts linearly, as in Huber's loss.
+_OUTLYING = 1.5
+
+
+def defaults(predictions: Predictions) -> Floats:
+    """Equal weights on the estimates of the last stage that has a spread of its own."""
+    last = [name for name, own in predictions.stages.items() if own.log_spread is not None][-1]
+    chosen = np.array([key.role is Role.ESTIMATE and key.stage == last for key in predictions.means])
+    return np.asarray(chosen / chosen.sum())
+
+
+def weigh(predictions: Predictions, truth: Floats, columns: Ints, stretches: Ints, p: int) -> Floats:
+    """(p, candidate). Errors within one of the `stretches` of a variable may be alike."""
+    keys, usual = list(predictions.means), defaults(predictions)
+    if len(keys) == 1 or not len(truth):
+        return np.tile(usual, (p, 1))
+    is_estimate = np.array([key.role is Role.ESTIMATE for key in keys])
+    # The estimates' weights add up to 1, so the error of the sum is the sum of these, weighted.
+    parts = np.array(list(predictions.means.values())) - np.outer(is_estimate, truth)
+    # Values deep in long gaps have the largest errors, and would alone decide the weights.
+    parts *= np.exp((predictions.log_spread.mean() - predictions.log_spread) / 2)
+
+    def fit(parts: Floats) -> Floats:
+        common = _fit(keys, parts, 0 * columns, stretches, usual[None], _COMMON_SPREAD)
+        return _fit(keys, parts, columns, stretches, common.repeat(p, axis=0), _OWN_SPREAD)
+
+    errors = np.einsum("ki,ik->i", parts, fit(parts)[columns])
+    size = np.sqrt(np.bincount(columns, errors**2, p) / np.bincount(columns, None, p).clip(1))
+    return fit(parts / np.sqrt(np.maximum(abs(errors) / (_OUTLYING * size[columns] + 1e-150), 1)))
+
+
+def _fit(
+    keys: list[Candidate], parts: Floats, groups: Ints, stretches: Ints, priors: Floats, spread: float
+) -> Floats:
+    """Each group's weights. `parts` is (candidate, value), and `priors` is (group, candidate)."""
+    is_estimate: Bools = np.array([key.role is Role.ESTIMATE for key in keys])
+    # A replacement can take away no more than the first estimate's weight. So the unknowns, which
+    # may not be negative, are what is left of that one, and the other weights.
+    basis = np.eye(len(keys))
+    basis[0] += [key.role is Role.REPLACEMENT for key in keys]
+    total, found, order = is_estimate @ basis, priors.copy(), np.argsort(groups, kind="stable")
+    ends = np.flatnonzero(np.diff(groups[order])) + 1
+    for own in np.split(order, ends):
+        prior, errors = priors[groups[own[0]]], parts[:, own]
+        # The noise is judged by the best fill at hand, so that a far worse one gets no weight.
+        at_hand = np.vstack([prior @ errors, errors[is_estimate]])
+        best = at_hand[np.einsum("ki,ki->k", at_hand, at_hand).argmin()]
+        noise = max(float(best @ best) / len(own), 1e-24) * alike(best, stretches[own])
+        away = (np.eye(len(keys)) - np.outer(prior, is_estimate)) / spread
+        root = np.linalg.qr(np.vstack([errors.T / noise**0.5, away]), "r") @ basis
+        # The loss is a square of the weights, so any pull towards a sum of 1 gives their ratios.
+        pull = len(own) ** 0.5
+        unknowns = nnls(np.vstack([root, pull * total]), np.append(0 * prior, pull), maxiter=300)[0]
+        found[groups[own[0]]] = basis @ unknowns / (total @ unknowns)
+    return found
+
+
+def alike(values: Floats, groups: Ints) -> float:
+    """Errors in one gap are alike: it takes this many values to tell as much as one alone would."""
+    return max(float(np.sum(np.bincount(groups, values) ** 2) / (values @ values + 1e-300)), 1)
