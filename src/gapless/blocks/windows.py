@@ -140,16 +140,16 @@ def stretch(window: Span, n: int, clock: Clock) -> Stretch:
     starts = np.linspace(0, max(n - _ANCHOR, 0), _ANCHORS).astype(np.int64)
     records = np.union1d(window.read, np.add.outer(starts, np.arange(min(_ANCHOR, n))))
     first = int(records.searchsorted(window.low))
-    time = squeezed(clock.of_records(records).time, records, _ANCHOR)
+    time = _squeezed(clock.of_records(records).time, records)
     own = slice(first, first + len(window.read))
     return Stretch(records, own, time, clock.of_records(window.read))
 
 
-def squeezed(time: Floats | None, records: Ints, steps: int = 2 * _CONTEXT) -> Floats | None:
-    """The times of some records, with each break between their runs cut to so many steps."""
+def _squeezed(time: Floats | None, records: Ints) -> Floats | None:
+    """The times of some records, with each break between their runs as short as an anchor."""
     if time is None or (np.diff(records) == 1).all():
         return time
-    apart, most = np.diff(time), steps * timeline.usual_step(time)
+    apart, most = np.diff(time), _ANCHOR * timeline.usual_step(time)
     apart = np.where(np.diff(records) > 1, apart.clip(-most, most), apart)
     return time[0] + np.append(0, np.cumsum(apart))
 

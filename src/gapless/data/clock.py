@@ -15,12 +15,20 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 class Clock:
     time: Floats | None
     longest: float | None = None  # the longest gap that may be filled, in steps
+    origin: Any = None  # the date or duration from which `time` counts seconds, if it has one
 
     @staticmethod
     def of(time: Any, n: int, max_gap: Any = None) -> "Clock":
         """From the caller's `time` and `max_gap`, for n records."""
         when, axes = _times(time, n)
-        return Clock(when, None if max_gap is None else _longest(when, axes, max_gap))
+        longest = None if max_gap is None else _longest(when, axes, max_gap)
+        return Clock(when, longest, None if axes is None else axes.origins[0])
+
+    def since(self, other: "Clock") -> Floats | None:
+        """Its times, counted from the other clock's origin if both have the same kind."""
+        if self.time is None or self.origin is None or type(self.origin) is not type(other.origin):
+            return self.time
+        return self.time + float((self.origin - other.origin) / np.timedelta64(1, "s"))
 
     @property
     def is_sorted(self) -> bool:
@@ -32,7 +40,7 @@ class Clock:
             raise InputError("Data that are filled in pieces must be sorted by their time.")
 
     def of_records(self, records: Ints | slice) -> "Clock":
-        return Clock(None if self.time is None else self.time[records], self.longest)
+        return Clock(None if self.time is None else self.time[records], self.longest, self.origin)
 
     def too_long(self, gaps: Bools, series: Ints | None = None) -> Bools:
         """Those of the gaps, with records along their first axis, that are to stay empty."""

@@ -89,7 +89,7 @@ class _Cube(NamedTuple):
         )
 
     def records(self, which: Ints) -> Matrix:
-        form, time = self.columns.form, windows.squeezed(self.clock.of_records(which).time, which)
+        form, time = self.columns.form, self.clock.of_records(which).time
         index: dict[Hashable, Ints] = {} if form.dim is None else {form.dim: which}
         some = form.dataset[[block.name for block in form.blocks]].isel(index)
         read = {name: own.isel(index).compute() for name, own in self.columns.variables.items()}

@@ -106,7 +106,7 @@ class _InOrder:
         return None if self.matrix.mask is None else np.asarray(self.matrix.mask.all(axis=0))
 
     def records(self, which: Ints) -> Matrix:
-        time, masked = windows.squeezed(self.clock.of_records(which).time, which), self.masked
+        time, masked = self.clock.of_records(which).time, self.masked
         return dataclasses.replace(
             self.matrix,
             X=self.X[which],

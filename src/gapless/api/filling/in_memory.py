@@ -206,7 +206,7 @@ class FillModel:
         Each is filled on its own, unless they have times, in steps like the fitted ones.
         """
         matrix, job = self._form.read(data, time).without_wild_values(), self._job
-        when = Clock.of(matrix.time, len(matrix.X)).time
+        when = Clock.of(matrix.time, len(matrix.X)).since(job.clock)
         estimate = self._method.fill(job.for_method(matrix), when) if self._method else None
         wanted = job.wanted.any(axis=0) & matrix.gaps
         return Filled(Cells(matrix, job, estimate, wanted))

@@ -130,7 +130,7 @@ class TallTable:
         """
         assert self._division is not None
         clock, trusted = self._clock(self._meaning), self._hints.trust_values
-        time = windows.squeezed(clock.time, self._chosen)
+        time = clock.time
         known = self._meaning.screen.learnt()
         hints = self._hints._replace(
             time=time is not None and time, missing=known, trust_values=True
@@ -241,5 +241,5 @@ class TallTable:
         for name in {*screen.found, *found.screen.found}:  # Windows overlap, so none is counted.
             codes = [*screen.found.get(name, ()), *found.screen.found.get(name, ())]
             screen.found[name] = dict.fromkeys(codes)
-        part = sample.fill(found.values, clock.time)
+        part = sample.fill(found.values, clock.since(self._clock(self._meaning)))
         return part.without(clock.too_long(np.isnan(found.values)))

@@ -66,7 +66,12 @@ def _design(predictions: Predictions, values: Floats, columns: Ints) -> tuple[Fl
 
 
 def learn(
-    predictions: Predictions, values: Floats, truth: Floats, columns: Ints, stretches: Ints, seed: int
+    predictions: Predictions,
+    values: Floats,
+    truth: Floats,
+    columns: Ints,
+    stretches: Ints,
+    seed: int,
 ) -> tuple[Booster, Floats] | None:
     """Also returns the hidden values' own corrections. None if the trees do not pay."""
     halves = [np.flatnonzero(stretches % 2 == k) for k in (0, 1)]
@@ -83,7 +88,9 @@ def learn(
         return None
     targets, found = (errors / size).clip(-_OUTLYING, _OUTLYING), np.zeros(len(errors))
     targets -= targets.mean()
-    forests = [HistGradientBoostingRegressor(random_state=seed % 2**32, **_SETTINGS) for _ in halves]
+    forests = [
+        HistGradientBoostingRegressor(random_state=seed % 2**32, **_SETTINGS) for _ in halves
+    ]
 
     def grow(k: int) -> None:
         own, other = halves[k][:: 2 * len(halves[k]) // _MOST + 1], halves[1 - k]

@@ -16,6 +16,7 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 # The features' factors and each variable's own scale have defaults. Each default counts as much as
 # this many hidden values, so it matters only where those are few.
 _FEATURE_PRIOR, _VARIABLE_PRIOR = 10.0, 40.0
+_SHAPE_PRIOR = 15.0
 _LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
 _LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
 
@@ -65,7 +66,9 @@ class Calibration:
         return min(lower, 0.0), max(upper, 0.0)
 
     def from_normal(self, scores: Floats) -> Floats:
-        return self.quantile(ndtr(scores))
+        """Errors in standard errors, with a mean of 0, so that draws average to the estimate."""
+        middles = (self.quantiles[1:] + self.quantiles[:-1]) / 2
+        return self.quantile(ndtr(scores)) - middles @ np.diff(_LEVELS)
 
 
 class Estimate(NamedTuple):
@@ -189,7 +192,7 @@ def calibrate(trial: Trial, p: int, booster: Booster | None = None) -> Calibrati
         dict(zip(names, factors.tolist(), strict=True)),
         dict(zip(names, ranges, strict=True)),
         offset + np.log(own) + math.log1p(3 * repeats / len(truth)) / 2,  # Few gaps leave doubt.
-        _quantiles(errors / (spread * own[columns])),
+        _quantiles(errors / (spread * own[columns]), len(truth) / repeats),
         booster,
     )
 
@@ -216,10 +219,16 @@ def _scale_model(features: Floats, sizes: Floats, firmness: float) -> tuple[Floa
     return beta[:-1], float(beta[-1] - centre @ beta[:-1])
 
 
-def _quantiles(scores: Floats) -> Floats:
-    """The empirical ones, continued by the tails of Student's t where they run out of values."""
+def _quantiles(scores: Floats, independent: float) -> Floats:
+    """The empirical ones, continued by the tails of Student's t where they run out of values.
+
+    A few `independent` errors may all lie on one side. So the quantiles are drawn towards those of
+    a t distribution of the same rms, as by _SHAPE_PRIOR such errors.
+    """
     edge, tails = max(5 / len(scores), 1e-3), stdtrit(5, _LEVELS)
     levels = _LEVELS.clip(edge, 1 - edge)
     found = np.quantile(scores, levels, method="weibull")
     beyond = np.divide(tails, stdtrit(5, levels), out=np.ones(len(levels)), where=levels != _LEVELS)
-    return np.maximum.accumulate(found * beyond)
+    usual = tails * math.sqrt(0.6 * np.mean(scores**2))
+    share = independent**2 / (independent**2 + _SHAPE_PRIOR**2)
+    return share * np.maximum.accumulate(found * beyond) + (1 - share) * usual

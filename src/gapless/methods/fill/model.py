@@ -44,7 +44,8 @@ class Model:
     def fill(self, X: Floats, time: Floats | None) -> Estimate:
         """New records. Without times, each is filled on its own."""
         timed = self.plan.timed and time is not None
-        axis, Z = timeline.on_axis(self.problem.marginals.standardized(X), time if timed else None)
+        Z = self.problem.marginals.standardized(X)
+        axis, Z = timeline.on_axis(Z, time if timed else None, self.problem.axis)
         return self._fill(Z, axis, timed, new=True)
 
     def _fill(self, Z: Floats, axis: timeline.Axis, timed: bool, new: bool) -> Estimate:

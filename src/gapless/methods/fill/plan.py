@@ -12,7 +12,9 @@ from gapless.methods.fill.covariance.em import Schedule
 from gapless.methods.fill.division import Division
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
+from gapless.methods.fill.stages.drivers import Drivers
 from gapless.methods.fill.stages.folded import Folded
+from gapless.methods.fill.stages.novelty import Novelty
 from gapless.methods.fill.stages.own_series import OwnSeries
 from gapless.methods.fill.stages.protocol import Forgetting, Stage
 from gapless.methods.fill.stages.similar import Similar
@@ -57,9 +59,13 @@ def _has_few_variables(data: _Shape) -> bool:
 # Every stage, and the data that it is used on. A stage may build on those above it.
 STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     Across: lambda data: True,
+    Novelty: lambda data: data.variables > 1 and not data.tiled,
     Similar: _has_few_variables,
     AlongTime: lambda data: data.timed and data.steps >= _SHORTEST_SPECTRUM,
     OwnSeries: lambda data: data.timed and not (data.placed and data.tiled),
+    Drivers: lambda data: (
+        data.timed and 1 < data.variables <= 24 and data.steps >= 100 and not data.tiled
+    ),
     Folded: lambda data: data.timed and data.variables <= 20 and not data.tiled,
     Surroundings: lambda data: data.steps >= _FEWEST_FOR_TREES and not data.tiled,
 }

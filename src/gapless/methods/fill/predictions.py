@@ -27,6 +27,7 @@ class Candidate(NamedTuple):
     name: str
     role: Role = Role.ESTIMATE
     transform: int = 0  # the scale that it was modelled on, as a place in `Marginals.transforms`
+    usual: bool = True  # whether it is what its stage would go by, with no hidden value to tell
 
 
 class Feature(NamedTuple):
@@ -74,6 +75,17 @@ class Predictions:
     @property
     def means(self) -> dict[Candidate, Floats]:
         return {key: mean for own in self.stages.values() for key, mean in own.means.items()}
+
+    @property
+    def usual(self) -> list[Candidate]:
+        """The usual estimates of the last stage that has any, which builds on the others."""
+        found = [key for key in self.means if key.usual and key.role is Role.ESTIMATE]
+        return [key for key in found if key.stage == found[-1].stage]
+
+    @property
+    def usual_mean(self) -> Floats:
+        means = self.means
+        return np.mean([means[key] for key in self.usual], axis=0)
 
     @property
     def features(self) -> dict[Feature, Floats]:

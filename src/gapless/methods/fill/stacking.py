@@ -18,16 +18,12 @@ _COMMON_SPREAD, _OWN_SPREAD = 0.5, 0.1
 _OUTLYING = 1.5
 
 
-def defaults(predictions: Predictions) -> Floats:
-    """Equal weights on the estimates of the last stage that has a spread of its own."""
-    last = [name for name, own in predictions.stages.items() if own.log_spread is not None][-1]
-    chosen = np.array([key.role is Role.ESTIMATE and key.stage == last for key in predictions.means])
-    return np.asarray(chosen / chosen.sum())
-
-
-def weigh(predictions: Predictions, truth: Floats, columns: Ints, stretches: Ints, p: int) -> Floats:
+def weigh(
+    predictions: Predictions, truth: Floats, columns: Ints, stretches: Ints, p: int
+) -> Floats:
     """(p, candidate). Errors within one of the `stretches` of a variable may be alike."""
-    keys, usual = list(predictions.means), defaults(predictions)
+    keys = list(predictions.means)
+    usual = np.array([key in predictions.usual for key in keys]) / len(predictions.usual)
     if len(keys) == 1 or not len(truth):
         return np.tile(usual, (p, 1))
     is_estimate = np.array([key.role is Role.ESTIMATE for key in keys])
@@ -46,7 +42,12 @@ def weigh(predictions: Predictions, truth: Floats, columns: Ints, stretches: Int
 
 
 def _fit(
-    keys: list[Candidate], parts: Floats, groups: Ints, stretches: Ints, priors: Floats, spread: float
+    keys: list[Candidate],
+    parts: Floats,
+    groups: Ints,
+    stretches: Ints,
+    priors: Floats,
+    spread: float,
 ) -> Floats:
     """Each group's weights. `parts` is (candidate, value), and `priors` is (group, candidate)."""
     is_estimate: Bools = np.array([key.role is Role.ESTIMATE for key in keys])

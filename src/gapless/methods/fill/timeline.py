@@ -11,13 +11,16 @@ from gapless.numerics.arrays import Floats, Ints
 # breaks are shortened further until the axis has at most _MOST_STEPS steps for each record.
 _LONGEST_BREAK, _SHORT_BREAK = 0.02, 64
 _MOST_STEPS = 4
+# New records' times are in the unit of the fitted ones if their steps agree within this factor.
+_ALIKE = 8.0
 
 
 class Axis(NamedTuple):
     rows: Ints  # each record's step
-    # Of every step, in usual steps from the first. Unlike the steps' numbers, these are exact.
+    # Of every step, in usual steps. Unlike the steps' numbers, these are exact.
     time: Floats
     step: float  # the usual one, in the caller's unit
+    origin: float  # the caller's time at which `time` is 0
 
 
 def usual_step(time: Floats) -> float:
@@ -41,13 +44,19 @@ def steps(time: Floats) -> tuple[Ints, int]:
     return places, length if length < 500 else scipy.fft.next_fast_len(length)
 
 
-def on_axis(X: Floats, time: Floats | None) -> tuple[Axis, Floats]:
-    """Also returns the records at their steps, with NaN at the other steps."""
-    if time is None or len(time) < 2:
-        return Axis(np.arange(len(X)), np.arange(len(X), dtype=float), 1.0), X
-    (rows, length), step = steps(time), usual_step(time)
+def on_axis(X: Floats, time: Floats | None, like: Axis | None = None) -> tuple[Axis, Floats]:
+    """Also returns the records at their steps, with NaN at the other steps.
+
+    New records go on the clock of the fitted ones, `like`, so that their cycles keep their phase.
+    """
+    if time is None:
+        return Axis(np.arange(len(X)), np.arange(len(X), dtype=float), 1.0, 0.0), X
+    (rows, length), origin = steps(time), float(time.min())
+    step = usual_step(time) if len(time) > 1 else like.step if like else 1.0
+    if like and 1 / _ALIKE < step / like.step < _ALIKE:  # Else it is in another unit.
+        step, origin = like.step, like.origin
     even = np.full((length, X.shape[1]), np.nan)
     even[rows] = X
     every, last = np.arange(length), rows.max()
-    exact = np.interp(every, np.sort(rows), np.sort(time - time.min()) / step)
-    return Axis(rows, exact + (every - last).clip(0), step), even
+    exact = np.interp(every, np.sort(rows), np.sort(time - origin) / step)
+    return Axis(rows, exact + (every - last).clip(0), step, origin), even

@@ -33,7 +33,9 @@ def masks(problem: Problem) -> list[Bools]:
     plan, order, gaps = problem.plan, problem.order, np.isnan(problem.Z)
     steps, rng = np.arange(plan.steps), np.random.default_rng(plan.seed)
     points = None if problem.points is None else problem.points[order]
-    masks = validation.rounds(gaps[:, order], np.isin(steps, problem.axis.rows), plan.timed, points, rng)
+    masks = validation.rounds(
+        gaps[:, order], np.isin(steps, problem.axis.rows), plan.timed, points, rng
+    )
     masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
     return [mask & (steps % plan.stride == 0)[:, None] for mask in masks[: plan.rounds]]
 

@@ -28,7 +28,9 @@ def rounds(
 ) -> list[Bools]:
     """Each round's hidden cells. Only the `usable` records take part. Points are unit vectors."""
     own, masks, hidden = gaps[usable], [], 0
-    known, counts = np.count_nonzero(~own), own.sum(axis=1)
+    # Complete variables need no fill, and do not count towards the share that is to be hidden.
+    gappy = own.any(axis=0) if own.any() and len(own) > 1 else slice(None)
+    known, counts = np.count_nonzero(~own[:, gappy]), own.sum(axis=1)
     binomial = counts.mean() * (1 - own.mean())
     scattered = len(own) > 9 and not persist(own) and counts.var() < 2 * binomial
     for turn in range(MOST_ROUNDS):

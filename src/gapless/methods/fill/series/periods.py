@@ -58,7 +58,9 @@ def find(Y: Floats, time: Floats, step: float) -> list[Cycle]:
         suggested = np.outer(_strongest(np.where(explained, 0, ratios), span), _MULTIPLES).ravel()
         # The calendar comes first. A daily shape that changes with the season has peaks beside it.
         options = list(calendar), [_rounded(period, calendar, span) for period in suggested]
-        possible = ([p for p in own if _SHORTEST_PERIOD <= p <= span / _FEWEST_CYCLES] for own in options)
+        possible = (
+            [p for p in own if _SHORTEST_PERIOD <= p <= span / _FEWEST_CYCLES] for own in options
+        )
         bests = (max(own, key=evidence) for own in possible if own)
         if (best := next((float(p) for p in bests if evidence(p) >= _EVIDENCE), None)) is None:
             break
@@ -93,11 +95,16 @@ def _peaks(Y: Floats, time: Floats, span: int) -> tuple[Floats, Floats]:
     # Where the power still rises towards the longest periods, it is taken to go on doing so.
     if len(bands) > 1:
         slope = ((medians[0] - medians[1]) / (middles[1] - middles[0])).clip(0)
-        medians, middles = np.vstack([medians[0] + slope * middles[0], medians]), np.append(0, middles)
+        medians, middles = (
+            np.vstack([medians[0] + slope * middles[0], medians]),
+            np.append(0, middles),
+        )
     where = np.log(np.arange(power.shape[1]).clip(1))
     background = np.exp([np.interp(where, middles, own) for own in medians.T])
     # A median of few values may be low by chance.
-    sure = np.interp(where, middles[-len(bands) :], [band.shape[1] / (2 * _PADDING) for band in bands])
+    sure = np.interp(
+        where, middles[-len(bands) :], [band.shape[1] / (2 * _PADDING) for band in bands]
+    )
     heights = (power / background).max(axis=0)
     return heights, sure * np.log1p(heights / sure) - math.log(len(columns))
 
@@ -122,4 +129,6 @@ def _rounded(period: float, calendar: Floats, span: int) -> float:
 
 def _beat(period: float, heights: Floats) -> float:
     """The shortest whole part of the period whose own harmonics hold most of the peaks' height."""
-    return period / int(max(k for k in _MULTIPLES if heights[k - 1 :: k].sum() >= heights.sum() / 2))
+    return period / int(
+        max(k for k in _MULTIPLES if heights[k - 1 :: k].sum() >= heights.sum() / 2)
+    )

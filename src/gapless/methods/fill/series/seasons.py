@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -19,17 +20,26 @@ _FOLDS = 3
 _CAUTION = 2.0
 
 
-def means(Y: Floats, time: Floats, periods: Sequence[float]) -> Floats:
-    """The sum of the cycles, at every step of every column. Y has NaN in its gaps.
+class Seasons(NamedTuple):
+    periods: Sequence[float]
+    profiles: list[Floats]  # (phase, column), for each period
 
-    Each cycle is fitted in turn to what the others and a running mean leave over.
-    """
+    def at(self, time: Floats) -> Floats | float:
+        """(step, column): the sum of the cycles."""
+        pairs = zip(self.periods, self.profiles, strict=True)
+        return sum((_tents(time / p * len(own), len(own)) @ own for p, own in pairs), 0.0)
+
+
+def fit(Y: Floats, time: Floats, periods: Sequence[float]) -> Seasons:
+    """Each cycle is fitted in turn to what the others and a running mean leave over."""
+    if not periods:
+        return Seasons([], [])
     known = 1.0 * ~np.isnan(Y)
     left, cycles = np.nan_to_num(Y), [_Cycle(time, period, known) for period in periods]
     for turn in range(_ITERATIONS):
         for cycle in cycles:
             left -= known * cycle.improve(left, is_last=turn == _ITERATIONS - 1)
-    return sum((cycle.at @ cycle.profile for cycle in cycles), np.zeros(Y.shape))
+    return Seasons(periods, [cycle.profile for cycle in cycles])
 
 
 class _Cycle:

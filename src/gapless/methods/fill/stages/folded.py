@@ -18,7 +18,7 @@ from gapless.methods.fill.predictions import Candidate, Feature, Prediction, Pre
 from gapless.methods.fill.stages import protocol
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
-from gapless.methods.fill.stages.own_series import SERIES, OwnSeries, Variant
+from gapless.methods.fill.stages.own_series import SERIES, OwnSeries
 from gapless.methods.fill.stages.protocol import Forgetting, Query, Shared, Stage, Training, find
 from gapless.numerics.arrays import Floats, Ints
 
@@ -63,11 +63,13 @@ class Folded:
     def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Folded":
         own, time = find(OwnSeries, earlier), data.axis.time
         beats = [cycle.beat for cycle in own.cycles if _NARROWEST <= cycle.beat <= _WIDEST]
-        widths = [round(b) for b in beats if abs(b - round(b)) < 0.01 and len(time) >= _FEWEST_DAYS * b]
+        widths = [
+            round(b) for b in beats if abs(b - round(b)) < 0.01 and len(time) >= _FEWEST_DAYS * b
+        ]
         if not widths:
             return cls(own, 0, [], [])
         query = Query(data.Z, time, np.isnan(data.Z), new=False)
-        departures = cls(own, 0, [], [])._variant(query).departures
+        departures = cls(own, 0, [], [])._parts(query)[1]
         scales = np.sqrt(np.nanmean(departures**2, axis=0)) + 1e-12
         folding, tables = _Folding.of(time, min(widths)), []
         for series in (departures / scales).T:
@@ -75,13 +77,15 @@ class Folded:
             p, axis = Z.shape[1], timeline.on_axis(Z, None)[0]
             prior, plain = Prior(None, np.ones(p), False), [marginals.identity(p)]
             how = True, _FOLDS, _SCHEDULE, Forgetting.ITERATE, False, data.seed
-            tables.append(protocol.fit([Across, AlongTime], Training(Z, plain, prior, axis, *how), None))
+            tables.append(
+                protocol.fit([Across, AlongTime], Training(Z, plain, prior, axis, *how), None)
+            )
         return cls(own, min(widths), scales.tolist(), tables)
 
-    def _variant(self, query: Query) -> Variant:
+    def _parts(self, query: Query) -> tuple[Floats, Floats]:
         """The seasons and the departures from them, under the last transform."""
-        key = Candidate(OwnSeries.name, SERIES, transform=len(self.own.across.fits) - 1)
-        return query.once(self.own.variants)[key]
+        values, _, seasons = query.once(self.own.smoothed)[self.own.key(SERIES)]
+        return seasons, np.where(np.isnan(query.Z), np.nan, values - seasons)
 
     def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Folded":
         return replace(self, own=find(OwnSeries, earlier))
@@ -90,7 +94,7 @@ class Folded:
         if not self.tables:
             return Prediction({})
         folding, found = _Folding.of(query.time, self.width), np.zeros((2, *query.Z.shape))
-        seasons, departures = self._variant(query)
+        seasons, departures = self._parts(query)
         for j in np.flatnonzero(query.asked.any(axis=0)):
             Z, stages = folding.table(departures[:, j] / self.scales[j]), self.tables[j]
             gaps, cells = np.isnan(Z), np.zeros((2, *Z.shape))
@@ -102,8 +106,10 @@ class Folded:
         number = len(self.own.across.fits) - 1
         mean = found[0] + seasons
         values, slope = self.own.across.fits[-1].transform.back(mean, found[1] ** 2)
-        ratio = np.log((found[1] * slope)[query.asked] + 1e-9) - Predictions(query.earlier).log_spread
-        key = Candidate(self.name, "conditional mean", transform=number)
+        ratio = (
+            np.log((found[1] * slope)[query.asked] + 1e-9) - Predictions(query.earlier).log_spread
+        )
+        key = Candidate(self.name, "conditional mean", transform=number, usual=False)
         return Prediction({key: values[query.asked]}, None, {Feature(self.name, "spread"): ratio})
 
     def shared(self) -> Shared:

@@ -7,26 +7,21 @@ record leave unexplained, which carries a station's passing offset from its neig
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
+from scipy.special import expit
 
 from gapless.methods.fill.predictions import Candidate, Feature, Prediction, Predictions
-from gapless.methods.fill.series import periods, seasons, trend
+from gapless.methods.fill.series import periods
+from gapless.methods.fill.series.decomposition import Decomposition, Smoothed
 from gapless.methods.fill.series.periods import Cycle
 from gapless.methods.fill.stages.across import Across
-from gapless.methods.fill.stages.features import disagreement
 from gapless.methods.fill.stages.protocol import Query, Shared, Stage, Training, find
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats
 
-
-SERIES, WITHOUT_SEASONS = "series", "series without seasons"
-
-
-class Variant(NamedTuple):
-    base: Floats  # in every cell
-    departures: Floats  # from that, with NaN in the gaps
+SERIES, _WITHOUT_SEASONS, _RESIDUALS = "series", "series without seasons", "residuals"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,58 +31,68 @@ class OwnSeries:
 
     across: Across
     cycles: list[Cycle]
-    dynamics: list[Floats]  # for each of `_variants`
+    models: dict[Candidate, Decomposition]
 
     @classmethod
     def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "OwnSeries":
-        across, (_, time, step) = find(Across, earlier), data.axis
-        draft = cls(across, periods.find(across.fits[-1].Z, time, step), [])
-        variants = draft.variants(Query(data.Z, time, np.isnan(data.Z), new=False))
-        dynamics = threads.imap(lambda own: trend.fit(own.departures, time), list(variants.values()))
-        return replace(draft, dynamics=list(dynamics))
+        across, time = find(Across, earlier), data.axis.time
+        draft = cls(across, periods.find(across.fits[-1].Z, time, data.axis.step), {})
+        keys = [draft.key(SERIES, number) for number in range(len(across.fits))]
+        # Not every variable need have the table's cycles.
+        keys += [draft.key(_WITHOUT_SEASONS, 0)] * bool(draft.cycles)
+        keys += [draft.key(_RESIDUALS)] * (data.Z.shape[1] > 1)
+        query = Query(data.Z, time, np.isnan(data.Z), new=False)
+
+        def fit(key: Candidate) -> Decomposition:
+            lengths = [cycle.period for cycle in draft.cycles if key.name != _WITHOUT_SEASONS]
+            return Decomposition.fit(draft._parts(key, query)[1], time, lengths)
+
+        return replace(draft, models=dict(zip(keys, threads.imap(fit, keys), strict=True)))
 
     def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "OwnSeries":
-        """The seasons are taken from each query. The periods and dynamics recall no value."""
+        """The periods and the trends' parameters stay. They are too few to recall a value."""
         return replace(self, across=find(Across, earlier))
 
-    def variants(self, query: Query) -> dict[Candidate, Variant]:
-        """The ways to split the data into a part that is known in the gaps and a series."""
-        fits, lengths, found = self.across.fits, [cycle.period for cycle in self.cycles], {}
+    def key(self, name: str, transform: int = -1) -> Candidate:
+        return Candidate(self.name, name, transform=transform % len(self.across.fits), usual=False)
 
-        def add(name: str, number: int, base: Floats | float, seasonal: bool = True) -> None:
-            Y = fits[number].transform.forward(query.Z) - base
-            season = seasons.means(Y, query.time, lengths if seasonal else [])
-            found[Candidate(self.name, name, transform=number)] = Variant(base + season, Y - season)
+    def _parts(self, key: Candidate, query: Query) -> tuple[Floats | float, Floats]:
+        """What is known in the gaps already, and the series that is to be added to it."""
+        fit = self.across.fits[key.transform]
+        if key.name != _RESIDUALS:
+            return 0.0, fit.transform.forward(query.Z)
+        done = query.once(fit.completed)
+        return done.values, np.where(np.isnan(query.Z), np.nan, done.residuals)
 
-        for number in range(len(fits)):
-            add(SERIES, number, 0.0)
-        if self.cycles:  # Not every variable of the table need have them.
-            add(WITHOUT_SEASONS, 0, 0.0, seasonal=False)
-        if query.Z.shape[1] > 1:
-            done = query.once(fits[-1].completed)
-            add("residuals", len(fits) - 1, done.values - done.residuals)
+    def smoothed(self, query: Query) -> dict[Candidate, Smoothed]:
+        """On the transforms' scales."""
+        found = {}
+        for key, model in self.models.items():
+            base, Y = self._parts(key, query)
+            own = model.smooth(Y, query.time, query.new)
+            found[key] = own._replace(values=base + own.values)
         return found
 
     def predict(self, query: Query) -> Prediction:
-        asked, means, log_spreads = query.asked, {}, {}
-        for (key, own), dynamics in zip(query.once(self.variants).items(), self.dynamics, strict=True):
-            mean, variance = trend.interpolate(own.departures, query.time, dynamics)
-            transform = self.across.fits[key.transform].transform.of(asked.nonzero()[1])
-            variance = variance[asked]
-            means[key], slope = transform.back((own.base + mean)[asked], variance.clip(max=1))
-            log_spreads[key] = np.log(variance * slope**2) / 2
-        before = Predictions(query.earlier).log_spread
-        alone = np.mean([part for key, part in log_spreads.items() if key.name == SERIES], axis=0)
-        if self.cycles:
-            alone = np.minimum(alone, log_spreads[Candidate(self.name, WITHOUT_SEASONS)])
-        # A soft minimum of its own spread and the earlier stages'.
-        narrowing = -np.logaddexp(0, 4 * (before - alone)) / 4
+        asked, columns, means, log_spreads = query.asked, query.asked.nonzero()[1], {}, {}
+        for key, (values, variances, _) in query.once(self.smoothed).items():
+            transform = self.across.fits[key.transform].transform.of(columns)
+            means[key], slope = transform.back(values[asked], variances[asked].clip(max=1))
+            log_spreads[key] = np.log(variances[asked] * slope**2) / 2
+        # The spread and the mean of each variable alone: with seasons, unless they only harm.
+        alone, mean = log_spreads[self.key(SERIES)], means[self.key(SERIES)]
+        if (plain := self.key(_WITHOUT_SEASONS, 0)) in means:
+            alone, mean = _blend((alone, mean), (log_spreads[plain], means[plain]))
+        before = Predictions(query.earlier)
+        spread, means[Candidate(self.name, "blend")] = _blend(
+            (alone, mean), (before.log_spread, before.usual_mean)
+        )
         features = {
-            Feature(self.name, "narrowing"): narrowing,
-            Feature(self.name, "spread"): alone - before - narrowing,
-            Feature(self.name, "last spread"): list(log_spreads.values())[-1] - before - narrowing,
+            Feature(self.name, "narrowing"): spread - before.log_spread,
+            Feature(self.name, "spread"): alone - spread,
+            Feature(self.name, "last spread"): list(log_spreads.values())[-1] - spread,
         }
-        return Prediction(means, narrowing, features)
+        return Prediction(means, spread - before.log_spread, features)
 
     def shared(self) -> Shared:
         return {}
@@ -97,3 +102,10 @@ class OwnSeries:
         return "each variable's own seasons and trend, by Kalman smoothing"
 
 
+def _blend(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """Of two pairs of a log spread and a mean: a soft minimum of the spreads, and a mean with
+    weights 1 / σ⁴. The two share much of what they know, so the better one should prevail."""
+    share = expit(4 * (second[0] - first[0]))
+    return -np.logaddexp(-4 * first[0], -4 * second[0]) / 4, second[1] + share * (
+        first[1] - second[1]
+    )

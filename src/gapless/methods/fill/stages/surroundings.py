@@ -4,15 +4,14 @@ Those are linear, and symmetric in time. A flux that saturates in bright light, 
 the last month's rain, and a sensor that lags behind its neighbour are neither.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import scipy.signal
 
 from gapless.methods.fill.predictions import Input, Prediction
+from gapless.methods.fill.series.lags import running_mean
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.own_series import OwnSeries
 from gapless.methods.fill.stages.protocol import Query, Shared, Stage, Training, find
@@ -40,7 +39,9 @@ class Surroundings:
         relatives = np.argsort(-likeness, axis=1)[:, : min(len(C) - 1, _RELATIVES)]
         if not data.timed:
             return cls(relatives, None)
-        return cls(relatives, sorted({p for cycle in find(OwnSeries, earlier).cycles for p in cycle}))
+        return cls(
+            relatives, sorted({p for cycle in find(OwnSeries, earlier).cycles for p in cycle})
+        )
 
     def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Surroundings":
         """Its inputs all come from the query."""
@@ -56,7 +57,6 @@ class Surroundings:
             levels |= {f"relative {k}": Z[rows, own] for k, own in enumerate(related)}
         levels["mean of the record"] = (np.nansum(Z, axis=1) / np.where(known, known, np.nan))[rows]
         if self.periods is not None:
-            # New records may start at any phase. The seasons' own values still tell where they are.
             phases = {f"phase in {p}": query.time[rows] % p for p in self.periods}
             more_plain, more_levels = _along_time(Z, rows, columns, related[:_CLOSE_RELATIVES])
             plain, levels = plain | phases | more_plain, levels | more_levels
@@ -80,7 +80,7 @@ def _along_time(
     steps = np.arange(n)[:, None]
     last = np.maximum.accumulate(np.where(known, steps, -1))[rows, columns]
     next_ = np.minimum.accumulate(np.where(known, steps, n)[::-1])[::-1][rows, columns]
-    running = {memory: _running_mean(Z, memory) for memory in _MEMORIES if len(related)}
+    running = {memory: running_mean(Z, memory) for memory in _MEMORIES if len(related)}
     Z = np.pad(Z, ((0, 2), (0, 0)), constant_values=np.nan)  # For steps beyond either end.
     levels = {"last value": Z[last, columns], "next value": Z[next_, columns]}
     plain = {
@@ -98,10 +98,3 @@ def _along_time(
         levels[f"last value, moved with {k}"] = levels["last value"] + now - Z[last, other]
         levels[f"next value, moved with {k}"] = levels["next value"] + now - Z[next_, other]
     return plain, levels
-
-
-def _running_mean(Z: Floats, memory: float) -> Floats:
-    """Of each step's past, with weights that fall off exponentially."""
-    both = np.stack([np.nan_to_num(Z), ~np.isnan(Z)])
-    sums, counts = scipy.signal.lfilter([1], [1, -math.exp(-1 / memory)], both, axis=1)
-    return np.asarray(sums / (counts + 1e-9))
