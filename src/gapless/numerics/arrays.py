@@ -1,7 +1,7 @@
 """Names for the kinds of array that the package passes around."""
 
 import sys
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+
+# Where the heaviest loops run. Arrays that are passed around are on the host either way.
+Device: TypeAlias = Literal["cpu", "cuda"]
 
 EPS = sys.float_info.epsilon
 

@@ -1,0 +1,1 @@
+"""The direct path on a GPU. These modules import CuPy."""
