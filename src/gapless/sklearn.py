@@ -5,12 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-try:
-    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
-    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
-except ImportError as error:
-    raise ImportError("gapless.sklearn needs scikit-learn 1.6 or later.") from error
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from gapless.api import regem
 from gapless.api.fill import fill
@@ -89,7 +85,9 @@ class GapImputer(_Imputer):
         self.model_, self.validation_ = result.model, result.validation
 
     def _fill(self, X: NDArray[Any]) -> NDArray[Any]:
-        return self.model_.fill(X).values if np.isnan(X).any() else X.copy()
+        filled = self.model_.fill(X).values if np.isnan(X).any() else X.copy()
+        # `fill` leaves a row without any value empty, but a pipeline needs every row.
+        return np.where(np.isnan(filled), self.model_.mean.astype(filled.dtype), filled)
 
 
 class RegEMImputer(_Imputer):

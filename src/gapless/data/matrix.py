@@ -49,6 +49,7 @@ class Form(Protocol):
     def stacked(self, copies: list[Any]) -> Any: ...
     def record(self, row: Floats) -> Any: ...
     def column_name(self, j: int) -> str: ...
+    def record_name(self, i: int) -> str: ...
     def cell_name(self, i: int, j: int) -> str: ...
 
     def for_each_column(self, given: Any, default: float) -> Floats:
@@ -201,6 +202,9 @@ class ArrayForm:
 
     def column_name(self, j: int) -> str:
         return f"column {j}" if self.record_shape else "series"
+
+    def record_name(self, i: int) -> str:
+        return str(i)
 
     def cell_name(self, i: int, j: int) -> str:
         index = np.unravel_index(i * math.prod(self.record_shape) + j, self.shape)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -60,6 +61,8 @@ def run(
     fit, tasks = (
         _tiled(cube, parts, options, keep) if parts.is_tiled else _whole(cube, parts, options)
     )
+    if time is None and form.dim is not None and options.method != "regem":
+        mask = _blank_records(cube) if mask is None else mask | _blank_records(cube)
     arrays = lazily.arrays(form, tasks, windows.cut(parts, clock), clock, mask)
     return Lazy(form, arrays, fit, options, notes)
 
@@ -99,6 +102,13 @@ class _Cube(NamedTuple):
         if matrix.lonlat is not None:
             jobs.are_placed(matrix.lonlat, ~np.isnan(np.fmin.reduce(matrix.X)))
         return matrix
+
+
+def _blank_records(cube: _Cube) -> xr.Variable:
+    """`job.blank_records`, lazily."""
+    dim, variables = cube.columns.form.dim, cube.columns.variables.values()
+    each = (own.isnull().all([other for other in own.dims if other != dim]) for own in variables)
+    return functools.reduce(operator.and_, each)
 
 
 Tasks = list[tuple[Chunk, list[Any]]]

@@ -33,7 +33,7 @@ def run(data: Any, hints: Hints, options: Options, advance: Advance = _silent) -
 
 
 def on_matrix(matrix: Matrix, options: Options, advance: Advance = _silent) -> InMemory:
-    job = jobs.job_of(matrix, options.bounds, options.max_gap, options.method != "regem")
+    job = jobs.job_of(matrix, options.bounds, options.max_gap, options.method == "regem")
     if options.method == "kernel" and job.lonlat is None and job.time is None:
         raise InputError('method="kernel" needs lonlat or time, to know which values are near.')
     fit = functools.partial(_fit, matrix, job, options)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gapless.api.filling.cells import Cells, Method, shares_a_unit, spreads
-from gapless.api.filling.job import Job
+from gapless.api.filling.job import Job, blank_records
 from gapless.api.filling.options import Options
 from gapless.api.filling.summary import Row, Summary, Validation, rms
 from gapless.data import checks
@@ -17,6 +17,8 @@ from gapless.methods.fill.calibration import Hidden
 from gapless.methods.fill.plan import Plan
 from gapless.methods.fill.validation import FEWEST
 from gapless.numerics.arrays import Bools, Floats, Ints
+
+_MOST_NAMED = 10
 
 
 class Filled:
@@ -102,15 +104,16 @@ class InMemory(Filled):
         busy = bool(cells.filled.any())
         if matrix.absent is not None:
             empty &= ~matrix.absent
-        long = empty & cells.estimated
+        blank = blank_records(matrix.X, cells.job.time, matrix.series) & ~cells.filled.any(axis=1)
+        long = empty & cells.estimated & ~blank[:, None]
         too_long = np.sum(long if matrix.mask is None else long & ~matrix.mask)
         validated = busy and self.options.validates
         return Summary(
             _rows(cells, empty, self.hidden if validated else None),
             self.validation if validated else None,
-            matrix.notes,
+            matrix.notes + _blanks_named(matrix, blank, self.empty_columns),
             matrix.passed_through,
-            len(self.empty_columns),
+            len(self.empty_columns) * (matrix.absent is None),
             int(too_long) if self.options.max_gap is not None else 0,
             any(len(quantity.shape) > 1 for quantity in matrix.quantities),
             matrix.skipped,
@@ -128,6 +131,19 @@ class InMemory(Filled):
         calibration = self._fitted.estimate.calibration
         scores = self._fitted.scores(count, rng)
         return [self.cells.at(calibration.from_normal(draw)) for draw in scores]
+
+
+def _blanks_named(matrix: Matrix, records: Bools, columns: Ints) -> list[str]:
+    """The rows of a table and the series of a panel that had no value, and so stay empty."""
+    if matrix.absent is not None:  # Its series lie side by side.
+        kind, count, name = "series", len(columns), lambda k: matrix.form.column_name(columns[k])
+    else:
+        rows = np.flatnonzero(records)
+        kind, count, name = "record", len(rows), lambda k: matrix.form.record_name(rows[k])
+    some = ", ".join(map(name, range(min(count, _MOST_NAMED))))
+    more = f" and {count - _MOST_NAMED:,} more" * (count > _MOST_NAMED)
+    what = f"{count:,} {kind}" + "s" * (count > 1 and kind == "record")
+    return [f"Left empty: {what} without any value ({some}{more})."] * bool(count)
 
 
 def validation_of(hidden: Hidden | None, errors: Floats, columns: Ints, data: Matrix) -> Validation:
@@ -209,4 +225,6 @@ class FillModel:
         when = Clock.of(matrix.time, len(matrix.X)).since(job.clock)
         estimate = self._method.fill(job.for_method(matrix), when) if self._method else None
         wanted = job.wanted.any(axis=0) & matrix.gaps
+        if not job.is_regem:
+            wanted &= ~blank_records(matrix.X, when, matrix.series)[:, None]
         return Filled(Cells(matrix, job, estimate, wanted))

@@ -23,6 +23,7 @@ class Job:
     layers: Ints | None  # likewise
     clock: Clock
     is_centred: bool  # on each series' own level
+    is_regem: bool
 
     @property
     def time(self) -> Floats | None:
@@ -50,8 +51,8 @@ def read(data: Any, hints: Hints) -> Matrix:
     return found.without_wild_values()
 
 
-def job_of(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
-    """`fills_empty` says whether the method can fill a variable from its neighbours alone."""
+def job_of(data: Matrix, bounds: Any, max_gap: Any, is_regem: bool = False) -> Job:
+    """RegEM fills no variable from its neighbours alone, and gives an empty record the mean."""
     X = data.X
     where = data.lonlat
     clock = Clock.of(data.time, len(X), max_gap)
@@ -66,8 +67,10 @@ def job_of(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
         # Among neighbours, a few equal values are no proof of a constant.
         lowest, highest = data.in_layer(np.fmin, low), data.in_layer(np.fmax, high)
         modelled |= (counts > 0) & (counts < 12) & (highest > lowest)
-        if fills_empty and (data.mask is not None or len(X) == 1):
+        if not is_regem and (data.mask is not None or len(X) == 1):
             modelled |= (counts == 0) & placed & wanted.any(axis=0) & ~np.isnan(lowest)
+    if not is_regem:
+        wanted &= ~blank_records(X, clock.time, data.series)[:, None]
     if max_gap is not None:
         wanted &= ~clock.too_long(data.gaps, data.series)
     for unwanted in data.absent, data.withheld:
@@ -82,7 +85,17 @@ def job_of(data: Matrix, bounds: Any, max_gap: Any, fills_empty: bool) -> Job:
         None if data.layers is None else data.layers[modelled],
         clock,
         levels.are_known(data),
+        is_regem,
     )
+
+
+def blank_records(X: Floats, time: Floats | None, series: Ints | None = None) -> Bools:
+    """Those that nothing can be estimated from: they have no value, nor has any other record of
+    their series. Without times, a record has no series."""
+    blank = np.isnan(np.fmax.reduce(X, axis=1))
+    if series is not None:
+        return np.bincount(series, ~blank)[series] == 0
+    return blank & (time is None)
 
 
 def are_placed(lonlat: Floats, observed: Bools) -> Bools:

@@ -172,7 +172,7 @@ class Lazy:
         )
         form = cubes.form_of(part, hints)
         matrix = cubes.as_matrix(form, (None, values.isnull()))
-        job = jobs.job_of(matrix, (None, None), None, True)
+        job = jobs.job_of(matrix, (None, None), None)
         gaps = np.isnan(matrix.X) & job.modelled
         known = [form.flat(form.blocks[0], array)[gaps] for array in (values, stderr)]
         estimate = Estimate(known[0], known[1], self.fit.calibration)

@@ -48,6 +48,10 @@ def job(y: Any, x: Any, weights: Any, hints: Hints, pool: bool = False) -> Job:
     if x is not None:
         given = coordinates.columns("x", x)
         return Job(form, [getattr(axis, "name", None) for axis in given], x, weights, False)
+    if table.arrangement.is_wide_panel:
+        if weights is not None:
+            raise InputError("The times are the columns here, so a row's weight has no meaning.")
+        return Job(form, ["time"], (table.arrangement.times,), None, True)
     if table.time:
         return Job(form, table.time.names[:1], (table.time.values,), weights, True)
     index = form.frame.index

@@ -28,6 +28,8 @@ class Rows(NamedTuple):
 
 def rows(table: Meaning) -> Rows:
     how, time = table.arrangement, table.time
+    if how.is_wide_panel:
+        raise InputError("--add-rows adds times, but here the times are the columns.")
     if time is None or how.times is None:
         raise InputError(
             "--add-rows needs a time, to see which rows are absent. Name it with --time."

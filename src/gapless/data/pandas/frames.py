@@ -30,7 +30,7 @@ class FrameForm:
 
     @property
     def names(self) -> list[Any]:
-        """Of the quantities. Years by months are one."""
+        """Of the quantities. Years by months are one, and so is a wide panel."""
         names = self.table.names
         return [f"{names[0]} to {names[-1]}"] if self.table.arrangement.records.ndim > 1 else names
 
@@ -82,6 +82,8 @@ class FrameForm:
 
     def record(self, row: Floats) -> Any:
         how = self.table.arrangement
+        if how.is_wide_panel:
+            return pd.Series(row, self.frame.index[self.table.rows])
         if how.side_by_side:
             names = self.frame.columns[self.table.measured]
             return pd.DataFrame(row.reshape(len(names), -1).T, how.names, names)
@@ -91,7 +93,12 @@ class FrameForm:
     def column_name(self, j: int) -> str:
         how = self.table.arrangement
         quantity, station = divmod(j, how.width)
+        if how.is_wide_panel:
+            return how.name(station)
         return str(self.names[quantity]) + (f" at {how.name(station)}" if how.side_by_side else "")
+
+    def record_name(self, i: int) -> str:
+        return self.table.place(self.table.rows[i])
 
     def cell_name(self, i: int, j: int) -> str:
         table, size = self.table, self.table.values.size
@@ -100,6 +107,11 @@ class FrameForm:
         return f"{table.place(row)}, column {table.names[k]!r}"
 
     def for_each_column(self, given: Any, default: float) -> Floats:
+        if self.table.arrangement.is_wide_panel and (np.ndim(given) or isinstance(given, Mapping)):
+            raise InputError(
+                "The columns are the times of one quantity, so each bound must be a single number. "
+                "To take them for variables, pass time=False."
+            )
         if isinstance(given, Mapping | pd.Series):
             for name in dict(given):
                 columns.position(self.frame, name)
@@ -112,6 +124,8 @@ class FrameForm:
             kind = "Series" if self.series else "DataFrame"
             raise InputError(f"The model was fitted to a {kind}, so it fills a {kind}.")
         old, how = self.table, self.table.arrangement
+        if how.is_wide_panel:
+            return as_matrix(_same_series(form_of(data, old.hints._replace(variables=None)), how))
         if time is None and old.time and old.time.parts:
             named = old.time.names
             frame = as_frame(data)
@@ -156,6 +170,17 @@ class FrameForm:
     def _like_input(self, out: pd.DataFrame) -> Any:
         out.index, out.columns, out.attrs = self.frame.index, self.frame.columns, self.frame.attrs
         return out.iloc[:, 0].rename(self.series[0]) if self.series else out
+
+
+def _same_series(new: FrameForm, fitted: series.Arrangement) -> FrameForm:
+    """Other times of a wide panel."""
+    how = new.table.arrangement
+    if not (how.is_wide_panel and how.names is not None and how.names.equals(fitted.names)):
+        raise InputError(
+            "The model took each row for a series, so it fills the same rows at other times. "
+            "For a model that fills new rows, fit it with time=False."
+        )
+    return new
 
 
 def _beside(table: Meaning, fitted: series.Arrangement) -> Meaning:

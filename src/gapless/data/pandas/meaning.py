@@ -15,7 +15,7 @@ import pandas as pd
 from gapless.data import names, steps
 from gapless.data.codes import Screen
 from gapless.data.matrix import Hints
-from gapless.data.pandas import measurements, series, stations
+from gapless.data.pandas import measurements, panels, series, stations
 from gapless.data.pandas import time as times
 from gapless.data.pandas.columns import Columns, Label, position
 from gapless.data.pandas.series import Arrangement
@@ -128,10 +128,27 @@ def read(frame: pd.DataFrame, hints: Hints, others: Sequence[Any] = ()) -> Meani
     found = arranged(time)
     if time and not time.is_sure and found.arrangement.times is None:
         found = arranged(None)
-    if not found.time and hints.time is None and _is_in_order(found):
+    if panel := _as_wide_panel(found):
+        found = panel
+    elif not found.time and hints.time is None and _is_in_order(found):
         counter = times.counter([label for label in found.labels if label.place not in taken])
         found = arranged(counter) if counter else found
     return _with_values(found)
+
+
+def _as_wide_panel(draft: Meaning) -> Meaning | None:
+    """Unless the rows have a time, or the user has said what they are."""
+    hints, columns = draft.hints, draft.columns
+    if draft.time or hints.time is not None or hints.by or hints.lonlat is not None:
+        return None
+    if (when := panels.times_of(draft.names, hints.date_format)) is None:
+        return None
+    measured = [draft.measured[k] for k in when.index]
+    # Any other numbers describe the series, as an area does. If they have gaps, they are data too.
+    if not all(columns.at(j).is_complete for j in set(draft.measured) - set(measured)):
+        return None
+    how = series.wide_panel(pd.Index(when), panels.key(draft.labels, draft.rows))
+    return dataclasses.replace(draft, measured=measured, arrangement=how)
 
 
 def _is_in_order(draft: Meaning) -> bool:
@@ -278,7 +295,10 @@ def _reject(values: Floats, draft: Meaning, flag: Any, bad: Any) -> None:
 def notes(table: Meaning, about_time: bool = True) -> list[str]:
     """All that was decided, in words."""
     how, lines = table.arrangement, _time_notes(table) if about_time else []
-    if how.records.ndim > 1:
+    if how.is_wide_panel:
+        span = f"{table.names[0]} to {table.names[-1]}"
+        lines.append(f"Time: the columns, from {span}. Each row is a series.")
+    elif how.records.ndim > 1:
         lines.append("Years by months: they are taken as one monthly series.")
     elif how.side_by_side:
         size = f"{counted(how.length, 'time')} of {how.width:,} series"
@@ -312,7 +332,7 @@ def _time_notes(table: Meaning) -> list[str]:
         if table.arrangement.names is None and (repeats := len(time.known) - time.count):
             lines.append(f"Taken in their order: {counted(repeats, 'row')} with a repeated time.")
         return lines
-    if hints.time is False or hints.by or table.frame.shape[1] == 1:
+    if hints.time is False or hints.by or table.frame.shape[1] == 1 or table.arrangement.is_wide_panel:
         return []
     effect = "are taken as even steps" if len(table.measured) == 1 else "have no order"
     if time:

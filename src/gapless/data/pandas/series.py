@@ -32,11 +32,12 @@ class Arrangement:
 
     Series with common times lie side by side: each measurement has a column for each series. Series
     with times of their own lie end to end, with a break between them, and share their columns.
-    A table of years by months is one column, with a record for each cell.
+    Two kinds of table have a record for each cell. One of years by months is a single series. In a
+    wide panel, whose columns are times, each row is a series, and they lie side by side.
     """
 
     times: pd.Index | None  # of the records
-    records: Ints  # (rows,), or (rows, 12) for years by months
+    records: Ints  # (rows,), or (rows, columns) where each cell is a record
     series: Ints
     keys: list[Any] = field(default_factory=list)
     names: pd.MultiIndex | None = None
@@ -56,10 +57,16 @@ class Arrangement:
         """Whether the matrix is the table itself."""
         return not self.side_by_side and self.records.ndim == 1
 
+    @property
+    def is_wide_panel(self) -> bool:
+        return self.side_by_side and self.records.ndim > 1
+
     def widen(self, block: NDArray[Any], empty: Any) -> NDArray[Any]:
         """From (rows, m) to (records, m · width)."""
         if not self.side_by_side:
             return block if self.is_plain else block.reshape(-1, 1)
+        if self.is_wide_panel:
+            return block.T
         wide = np.full((self.length, block.shape[1], self.width), empty, block.dtype)
         wide[self.records, :, self.series] = block
         return wide.reshape(len(wide), -1)
@@ -67,6 +74,8 @@ class Arrangement:
     def lengthen(self, wide: NDArray[Any]) -> NDArray[Any]:
         if not self.side_by_side:
             return wide if self.is_plain else wide.reshape(self.records.shape)
+        if self.is_wide_panel:
+            return wide.T
         return wide.reshape(len(wide), -1, self.width)[self.records, :, self.series]
 
     def for_each_series(self, column: Floats) -> Floats | None:
@@ -92,6 +101,13 @@ def years_by_months(years: Floats) -> Arrangement:
     months = composed(years.repeat(12), np.tile(np.arange(1.0, 13), len(years)))
     records = np.arange(len(months)).reshape(-1, 12)
     return Arrangement(pd.Index(months), records, np.zeros(len(years), np.int64))
+
+
+def wide_panel(times: pd.Index, key: pd.Index) -> Arrangement:
+    """The columns have these times, and `key` names the rows."""
+    records = np.broadcast_to(np.arange(len(times)), (len(key), len(times)))
+    labels = pd.MultiIndex.from_arrays([key])
+    return Arrangement(times, records, np.arange(len(key)), [key.name], labels, True)
 
 
 def distinct(times: pd.Index, series: Ints | None = None) -> pd.Index | None:

@@ -112,6 +112,9 @@ class CubeForm:
         where = ", ".join(f"{dim} {text}" for dim, text in zip(block.sizes, spelt, strict=True))
         return f"{block.name} at {where}" if where else str(block.name)
 
+    def record_name(self, i: int) -> str:
+        return str(i)
+
     def cell_name(self, i: int, j: int) -> str:
         return self.column_name(j) + f", {self.dim} number {i + 1}" * (self.dim is not None)
 

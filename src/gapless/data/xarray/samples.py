@@ -159,6 +159,9 @@ class SampleForm:
         where = f" at {self.samples.instance} {self.arrangement.name(series)}"
         return str(self.names[quantity]) + where * self.arrangement.side_by_side
 
+    def record_name(self, i: int) -> str:
+        return str(i)
+
     def cell_name(self, i: int, j: int) -> str:
         sizes = [self.cube.dataset.sizes[dim] for dim in self.samples.dims]
         cell = self.wide([np.arange(np.prod(sizes))] * len(self.names), -1)[i, j]

@@ -242,4 +242,7 @@ class TallTable:
             codes = [*screen.found.get(name, ()), *found.screen.found.get(name, ())]
             screen.found[name] = dict.fromkeys(codes)
         part = sample.fill(found.values, clock.since(self._clock(self._meaning)))
-        return part.without(clock.too_long(np.isnan(found.values)))
+        unwanted = clock.too_long(np.isnan(found.values))
+        if self._options.method != "regem":
+            unwanted |= jobs.blank_records(found.values, clock.time)[:, None]
+        return part.without(unwanted)
