@@ -9,8 +9,8 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from gapless.methods.fill import boosting, stacking
 from gapless.methods.fill.boosting import Booster
-from gapless.methods.fill.predictions import Candidate, Feature, Predictions, Role
-from gapless.methods.fill.stacking import alike
+from gapless.methods.fill.predictions import Feature, Predictions, Role
+from gapless.methods.fill.stacking import Stack, alike
 from gapless.numerics.arrays import Bools, Floats, Ints
 
 # The features' factors and each variable's own scale have defaults. Each default counts as much as
@@ -24,31 +24,28 @@ _LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
 @dataclass(frozen=True, eq=False)
 class Calibration:
     stages: frozenset[str]  # the names of those whose predictions it needs
-    weights: dict[Candidate, Floats]  # for each variable
+    stack: Stack
     factors: dict[Feature, float]  # in the logarithm of the standard error
     ranges: dict[Feature, tuple[float, float]]  # among the hidden values; beyond, nothing is known
     offsets: Floats  # for each variable, in that logarithm
     quantiles: Floats  # at _LEVELS, of the error in standard errors
     booster: Booster | None = None
+    roughness: Floats | None = None  # of each variable's errors along time; see `roughness.py`
 
     def apply(self, predictions: Predictions, columns: Ints) -> tuple[Floats, Floats]:
-        """The means and standard errors of cells in these variables."""
-        means, features = predictions.means, predictions.features
-        values = np.zeros(len(columns))
-        for candidate, weights in self.weights.items():
-            if weights.any():
-                values += weights[columns] * means[candidate]
+        """The means and standard errors of cells in these variables, without their margins."""
+        values, features = self.stack.sum(predictions, columns), predictions.features
         if self.booster:
             values += self.booster.correction(predictions, values, columns)
-        logs = predictions.log_spread + self.offsets[columns] + predictions.log_margin
+        logs = predictions.log_spread + self.offsets[columns]
         for feature, factor in self.factors.items():
             logs += factor * features[feature].clip(*self.ranges[feature])
         return values, np.exp(logs)
 
     def leading_transform(self) -> int:
         """The one whose estimates have the most weight."""
-        estimates = [key for key in self.weights if key.role is Role.ESTIMATE]
-        weights = [self.weights[key].mean() for key in estimates]
+        estimates = [key for key in self.stack.weights if key.role is Role.ESTIMATE]
+        weights = [self.stack.weights[key].mean() for key in estimates]
         return int(np.bincount([key.transform for key in estimates], weights).argmax())
 
     def quantile(self, level: float | Floats) -> Floats:
@@ -94,7 +91,7 @@ class Hidden(NamedTuple):
 
 def normal() -> Calibration:
     """For a method that brings its own standard errors."""
-    return Calibration(frozenset(), {}, {}, {}, np.empty(0), ndtri(_LEVELS))
+    return Calibration(frozenset(), Stack({}, {}), {}, {}, np.empty(0), ndtri(_LEVELS))
 
 
 class Trial(NamedTuple):
@@ -109,11 +106,10 @@ class Trial(NamedTuple):
     def part(self, which: Bools) -> "Trial":
         return Trial(self.predictions.part(which), *(array[which] for array in self[1:]))
 
-    def stacked(self, p: int) -> tuple[Floats, Floats]:
-        """The weights (p, candidate), and the weighted sums."""
-        weights = stacking.weigh(self.predictions, self.truth, self.columns, self.stretches, p)
-        means = np.array(list(self.predictions.means.values()))
-        return weights, np.einsum("ki,ik->i", means, weights[self.columns])
+    def stacked(self, p: int) -> tuple[Stack, Floats]:
+        """The weights, and the weighted sums."""
+        stack = stacking.fit(self.predictions, self.truth, self.columns, self.stretches, p)
+        return stack, stack.sum(self.predictions, self.columns)
 
 
 def boosted(trial: Trial, p: int, seed: int) -> tuple[Trial, Booster | None]:
@@ -148,30 +144,30 @@ def cross_checked(trial: Trial, p: int) -> tuple[Floats, Floats]:
     return errors, levels
 
 
-def _needed(predictions: Predictions, weights: dict[Candidate, Floats]) -> frozenset[str]:
+def _needed(predictions: Predictions, stack: Stack) -> frozenset[str]:
     """The stages that have a weight, or a say in the standard errors."""
     return frozenset(
         name
         for name, own in predictions.stages.items()
         if own.log_spread is not None
-        or own.log_margin is not None
+        or own.margin is not None
         or own.features
-        or any(weights[key].any() for key in own.means)
+        or any(stack.weights[key].any() for key in own.means)
     )
 
 
 def unvalidated(trial: Trial, values: int, p: int) -> Calibration:
     """For too few hidden values: the model's own errors, widened, with the tails of Student's t."""
-    weights = dict(zip(trial.predictions.means, trial.stacked(p)[0].T, strict=True))
+    stack = trial.stacked(p)[0]
     offsets, tails = np.full(p, math.log(1.5)), stdtrit(min(max(values / 4, 2.5), 6), _LEVELS)
-    return Calibration(_needed(trial.predictions, weights), weights, {}, {}, offsets, tails)
+    return Calibration(_needed(trial.predictions, stack), stack, {}, {}, offsets, tails)
 
 
 def calibrate(trial: Trial, p: int, booster: Booster | None = None) -> Calibration:
     """First the weights of the candidates, and then a model of the errors that those leave."""
     predictions, truth, columns, stretches, boosts = trial
-    candidates, names = list(predictions.means), list(predictions.features)
-    (weights, values), log_spread = trial.stacked(p), predictions.log_spread
+    names, log_spread = list(predictions.features), predictions.log_spread
+    stack, values = trial.stacked(p)
     errors = truth - values - boosts
     repeats = alike(errors * np.exp(-log_spread), stretches)
 
@@ -184,11 +180,10 @@ def calibrate(trial: Trial, p: int, booster: Booster | None = None) -> Calibrati
     own = _own_scales(abs(errors) / spread, columns, stretches, p)
     # The standard errors' squares add up to the errors' squares.
     own *= math.sqrt((errors @ errors + 1e-30) / np.sum((spread * own[columns]) ** 2))
-    named = dict(zip(candidates, weights.T, strict=True))
     ranges = zip(features.min(axis=0), features.max(axis=0), strict=True)
     return Calibration(
-        frozenset(predictions.stages) if booster else _needed(predictions, named),
-        named,
+        frozenset(predictions.stages) if booster else _needed(predictions, stack),
+        stack,
         dict(zip(names, factors.tolist(), strict=True)),
         dict(zip(names, ranges, strict=True)),
         offset + np.log(own) + math.log1p(3 * repeats / len(truth)) / 2,  # Few gaps leave doubt.

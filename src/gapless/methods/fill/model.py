@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapless.methods.fill import draws, timeline, trials
+from gapless.methods.fill import draws, panel, roughness, timeline, trials
 from gapless.methods.fill.calibration import Estimate, Hidden
 from gapless.methods.fill.plan import Plan
 from gapless.methods.fill.problem import Problem
@@ -55,9 +55,13 @@ class Model:
         with threads.serial_blas():
             made = protocol.predict(used, Z, axis.time, asked, new)
         columns = self.tile.columns[asked.nonzero()[1]]
-        values, errors = self.problem.marginals.restored(
-            *how.apply(made, self.groups[columns]), columns
-        )
+        means, errors = how.apply(made, self.groups[columns])
+        errors = np.hypot(errors, np.sqrt(made.margin))
+        values, errors = self.problem.marginals.restored(means, errors, columns)
+        if timed and self.plan.is_panel:
+            centre, scale = self.problem.marginals.centre, self.problem.marginals.scale
+            X = centre[self.tile.columns] + scale[self.tile.columns] * Z
+            values, errors = panel.extended(X, axis.time, asked, values, errors)
         order = self._row_by_row(asked, axis.rows)
         return Estimate(values[order], errors[order], how)
 
@@ -87,14 +91,13 @@ class Model:
 
     def scores_from(self, noise: Floats, seed: int | None) -> Floats:
         """With a seed they include the uncertainty of the model's own parameters."""
-        transform, records = (
-            self.calibrations[self.plan.timed].leading_transform(),
-            self.problem.axis.rows,
-        )
+        how, records = self.calibrations[self.plan.timed], self.problem.axis.rows
         asked = self._asked(self.problem.Z.take(self.tile.columns, axis=1), records)
         own = noise.take(self.tile.columns, axis=2)
         with threads.serial_blas():
-            scores = draws.scores(self.stages, transform, asked, own, seed)
+            scores = draws.scores(self.stages, how.leading_transform(), asked, own, seed)
+        if how.roughness is not None:
+            scores = roughness.matched(scores, asked, how.roughness[self.groups[self.tile.columns]])
         return scores[:, self._row_by_row(asked, records)]
 
 

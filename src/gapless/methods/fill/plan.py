@@ -13,8 +13,8 @@ from gapless.methods.fill.division import Division
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
 from gapless.methods.fill.stages.drivers import Drivers
+from gapless.methods.fill.stages.extrapolation import Extrapolation
 from gapless.methods.fill.stages.folded import Folded
-from gapless.methods.fill.stages.novelty import Novelty
 from gapless.methods.fill.stages.own_series import OwnSeries
 from gapless.methods.fill.stages.protocol import Forgetting, Stage
 from gapless.methods.fill.stages.similar import Similar
@@ -36,6 +36,8 @@ _MOST_REFITS, _MANY_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
 # through the other folds' fills. At 2 records each, that cost a 90 % interval 4 points.
 _FEW_RECORDS_EACH = 50
+# A panel has at least so many series, and at most so many time steps for each of them.
+_FEWEST_IN_A_PANEL, _STEPS_FOR_EACH_SERIES = 20, 3
 # On fewer records, boosted trees gained nothing.
 _FEWEST_FOR_TREES = 700
 # From this many variables, tiles take their covariance from a single fill under the kernels, not
@@ -59,7 +61,6 @@ def _has_few_variables(data: _Shape) -> bool:
 # Every stage, and the data that it is used on. A stage may build on those above it.
 STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     Across: lambda data: True,
-    Novelty: lambda data: data.variables > 1 and not data.tiled,
     Similar: _has_few_variables,
     AlongTime: lambda data: data.timed and data.steps >= _SHORTEST_SPECTRUM,
     OwnSeries: lambda data: data.timed and not (data.placed and data.tiled),
@@ -68,6 +69,7 @@ STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     ),
     Folded: lambda data: data.timed and data.variables <= 20 and not data.tiled,
     Surroundings: lambda data: data.steps >= _FEWEST_FOR_TREES and not data.tiled,
+    Extrapolation: lambda data: data.timed or not data.placed,
 }
 
 
@@ -77,6 +79,7 @@ class Plan:
     variables: int
     placed: bool
     timed: bool
+    ordered: bool  # with times; or without, if the gaps show that neighbouring records are alike
     pooled: bool  # whether the variables share one mean and one scale
     stages: tuple[type[Stage], ...]
     optional: tuple[type[Stage], ...]  # slow ones, which are dropped unless validation shows a gain
@@ -89,6 +92,12 @@ class Plan:
     @property
     def has_many_tiles(self) -> bool:
         return self.division is not None and self.division.variables > _MANY_TILES_FROM
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether the variables are many short series without places, such as countries' years."""
+        is_wide = self.variables >= max(_FEWEST_IN_A_PANEL, self.steps / _STEPS_FOR_EACH_SERIES)
+        return self.timed and not self.placed and is_wide
 
     def cross_fitting(self, p: int) -> tuple[int, Schedule]:
         """The number of folds and EM's iterations, for a tile of p variables."""
@@ -103,9 +112,8 @@ class Plan:
 
     def phrases(self, used: Collection[str]) -> list[str]:
         """For a methods section: what each of the stages with these names does."""
-        return [
-            kind.describe(self.variables, self.placed) for kind in self.stages if kind.name in used
-        ]
+        kinds = (kind for kind in self.stages if kind.name in used)
+        return [text for kind in kinds if (text := kind.describe(self.variables, self.placed))]
 
     def __str__(self) -> str:
         names = (kind.name + " (if it helps)" * (kind in self.optional) for kind in self.stages)
@@ -150,8 +158,9 @@ def choose(
     long_table = Similar in stages and not timed and n > _LONG_TABLE
     # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other
     # folds, and with few records a value finds its way back through their fills.
-    lasting = timed and p > 1 and validation.persist(gaps[np.sort(rows)])
-    if (lasting or (placed and p > n)) and (timed or not pooled):
+    ordered = timed or (not tiled and validation.come_in_runs(gaps))
+    lasting = ordered and p > 1 and validation.persist(gaps[np.sort(rows)])
+    if (lasting or (placed and p > n)) and (ordered or not pooled):
         forgetting = Forgetting.REFIT
     elif not placed and p > 1 and n < _FEW_RECORDS_EACH * p:
         forgetting = Forgetting.ITERATE
@@ -163,6 +172,7 @@ def choose(
         variables=p,
         placed=placed,
         timed=timed,
+        ordered=ordered,
         pooled=pooled,
         stages=stages,
         optional=(Similar,) if long_table else (),

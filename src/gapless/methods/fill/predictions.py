@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -56,14 +57,18 @@ class Prediction:
 
     The stages' `log_spread` add up to the logarithm of the model's own standard error: the first
     stage gives one, and each later stage that has a spread says by how much it narrows it.
-    `log_margin` widens the calibrated error, for a risk that no hidden value can show.
+    `margin` is a variance that is added after calibration, for a risk that no hidden value can show.
+
+    A mean that comes from a model of its own is a rival of the Gaussian model's. `rivals` has the
+    logarithm of its standard error, by which stacking tells where it can be trusted.
     """
 
     means: Mapping[Candidate, Floats]
     log_spread: Floats | None = None
     features: Mapping[Feature, Floats] = field(default_factory=dict)
-    log_margin: Floats | None = None
+    margin: Floats | None = None
     inputs: Mapping[Input, Floats] = field(default_factory=dict)
+    rivals: Mapping[Candidate, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +101,15 @@ class Predictions:
         return {key: part for own in self.stages.values() for key, part in own.inputs.items()}
 
     @property
+    def rivals(self) -> dict[Candidate, Floats]:
+        return {key: part for own in self.stages.values() for key, part in own.rivals.items()}
+
+    @property
+    def gaussian(self) -> "Predictions":
+        """Those of the stages before the first that has a rival."""
+        return Predictions(dict(takewhile(lambda item: not item[1].rivals, self.stages.items())))
+
+    @property
     def log_spreads(self) -> list[Floats]:
         return [own.log_spread for own in self.stages.values() if own.log_spread is not None]
 
@@ -106,17 +120,12 @@ class Predictions:
         return sum(later, first)
 
     @property
-    def log_margin(self) -> Floats | float:
-        margins = (own.log_margin for own in self.stages.values())
+    def margin(self) -> Floats | float:
+        margins = (own.margin for own in self.stages.values())
         return sum((margin for margin in margins if margin is not None), 0.0)
 
     def without(self, *names: str) -> "Predictions":
         return Predictions({name: own for name, own in self.stages.items() if name not in names})
-
-    def without_margins(self) -> "Predictions":
-        return Predictions(
-            {name: replace(own, log_margin=None) for name, own in self.stages.items()}
-        )
 
     def without_inputs(self) -> "Predictions":
         return Predictions({name: replace(own, inputs={}) for name, own in self.stages.items()})
@@ -145,8 +154,9 @@ def _combined(
             {key: combine([own.means[key] for own in same]) for key in same[0].means},
             optional([own.log_spread for own in same]),
             {key: combine([own.features[key] for own in same]) for key in same[0].features},
-            optional([own.log_margin for own in same]),
+            optional([own.margin for own in same]),
             {key: combine([own.inputs[key] for own in same]) for key in same[0].inputs},
+            {key: combine([own.rivals[key] for own in same]) for key in same[0].rivals},
         )
 
     return Predictions(

@@ -35,6 +35,7 @@ class Problem:
             self._prior(columns),
             self.axis,
             plan.timed,
+            plan.ordered,
             *plan.cross_fitting(len(columns)),
             plan.forgetting,
             plan.has_many_tiles,

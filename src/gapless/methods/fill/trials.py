@@ -1,11 +1,13 @@
 """Tries the stages on known values that are hidden from them, and calibrates on the outcome."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
-from gapless.methods.fill import calibration, predictions, validation
+from gapless.methods.fill import calibration, predictions, roughness, validation
 from gapless.methods.fill.calibration import Calibration, Hidden, Trial
 from gapless.methods.fill.predictions import Predictions
 from gapless.methods.fill.problem import Problem
@@ -34,7 +36,7 @@ def masks(problem: Problem) -> list[Bools]:
     steps, rng = np.arange(plan.steps), np.random.default_rng(plan.seed)
     points = None if problem.points is None else problem.points[order]
     masks = validation.rounds(
-        gaps[:, order], np.isin(steps, problem.axis.rows), plan.timed, points, rng
+        gaps[:, order], np.isin(steps, problem.axis.rows), plan.ordered, points, rng
     )
     masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
     return [mask & (steps % plan.stride == 0)[:, None] for mask in masks[: plan.rounds]]
@@ -47,7 +49,7 @@ def run(problem: Problem, tile: Tile, stages: list[Stage], mask: Bools) -> Tried
     asked[:, tile.core :] = False
     made = protocol.predict(protocol.forget(stages, Z), Z, problem.axis.time, asked)
     rows, columns = asked.nonzero()
-    return Tried(rows, tile.columns[columns], made.without_margins())
+    return Tried(rows, tile.columns[columns], made)
 
 
 def calibrate(
@@ -58,9 +60,12 @@ def calibrate(
     rows, columns = np.concatenate(each_rows), np.concatenate(each_columns)
     made, truth = predictions.concatenated(parts), problem.Z[rows, columns]
     known = int(np.count_nonzero(~np.isnan(problem.Z)))
-    stretches = rows * _STRETCHES // plan.steps if plan.timed else rows
+    tried_rows, ranks = np.unique(rows, return_inverse=True)
+    stretches = ranks * _STRETCHES // max(len(tried_rows), 1) if plan.ordered else rows
     if len(problem.axis.rows) == 1:  # In a single image, it is neighbours in space that err alike.
         stretches = np.argsort(problem.order)[columns] * _STRETCHES // plan.variables
+    if plan.is_panel:  # Its few stretches differ in kind. So its series make the two halves.
+        stretches = 2 * stretches + np.argsort(problem.order)[columns] % 2
     trial = Trial(made, truth, groups[columns], stretches, np.zeros(len(truth)))
     for kind in plan.optional:
         trial = calibration.unless_idle(kind.name, trial, count)
@@ -74,6 +79,10 @@ def calibrate(
     if plan.timed:
         found[False] = calibration.calibrate(timeless_trial, count)
     errors, levels = calibration.cross_checked(trial, count)
+    if plan.timed:
+        steps = np.concatenate([own + k * (plan.steps + 1) for k, own in enumerate(each_rows)])
+        rough = roughness.of_errors(ndtri(levels), steps, columns, groups, count)
+        found[True] = replace(found[True], roughness=rough)
     centre, scale = problem.marginals.centre[columns], problem.marginals.scale[columns]
     hidden = Hidden(columns, centre + scale * truth, scale * errors, levels)
     return found, hidden

@@ -24,7 +24,7 @@ _THINNED = 0.4
 
 
 def rounds(
-    gaps: Bools, usable: Bools, timed: bool, points: Floats | None, rng: np.random.Generator
+    gaps: Bools, usable: Bools, ordered: bool, points: Floats | None, rng: np.random.Generator
 ) -> list[Bools]:
     """Each round's hidden cells. Only the `usable` records take part. Points are unit vectors."""
     own, masks, hidden = gaps[usable], [], 0
@@ -39,8 +39,8 @@ def rounds(
             # Shifts by the golden section spread evenly, however many of them there are.
             share = (0.31 + 0.618 * (turn + MOST_ROUNDS * copy)) % 1
             # A gap at an end is filled by extrapolation. So is its mirror image, at the other end.
-            mirrored = timed and turn == copy == 0
-            mask |= (own[::-1] if mirrored else _moved(own, share, timed, points, rng)) & ~own
+            mirrored = ordered and turn == copy == 0
+            mask |= (own[::-1] if mirrored else _moved(own, share, ordered, points, rng)) & ~own
             if np.count_nonzero(mask) >= _LEAST_SHARE * known:
                 break
         else:
@@ -49,8 +49,8 @@ def rounds(
             mask &= rng.random(mask.shape) < max(
                 _THINNED, _LEAST_SHARE * known / max(mask.sum(), 1)
             )
-        _leave_enough(mask, own, timed, rng)
-        if timed and persist(own):
+        _leave_enough(mask, own, ordered, rng)
+        if ordered and persist(own):
             _spare_variables(mask, own)
         masks.append(np.zeros(gaps.shape, bool))
         masks[-1][usable], hidden = mask, hidden + int(mask.sum())
@@ -64,13 +64,21 @@ def persist(gaps: Bools) -> bool:
     return bool(np.count_nonzero(gaps[1:] & gaps[:-1]) > 0.6 * np.count_nonzero(gaps))
 
 
+def come_in_runs(gaps: Bools) -> bool:
+    """Whether gaps last longer than they would by chance, as they do if the rows are in an order."""
+    shares = gaps.mean(axis=0)
+    by_chance = len(gaps) * (shares @ shares)
+    lasting = np.count_nonzero(gaps[1:] & gaps[:-1])
+    return persist(gaps) and bool(lasting - by_chance > (gaps.sum() - by_chance) / 2 + 5)
+
+
 def _moved(
-    gaps: Bools, share: float, timed: bool, points: Floats | None, rng: np.random.Generator
+    gaps: Bools, share: float, ordered: bool, points: Floats | None, rng: np.random.Generator
 ) -> Bools:
     n, p = gaps.shape
     if n > 1 or points is None:
         return (
-            np.roll(gaps, 1 + int(share * (n - 1)), axis=0) if timed else gaps[rng.permutation(n)]
+            np.roll(gaps, 1 + int(share * (n - 1)), axis=0) if ordered else gaps[rng.permutation(n)]
         )
     # An image's gaps move in space, wrapping around its box of longitudes and latitudes.
     east = points[:, :2] @ [1, 1j]
@@ -90,7 +98,7 @@ def _spare_variables(mask: Bools, gaps: Bools) -> None:
     mask[inwards] &= np.cumsum(mask[inwards], axis=0) <= most
 
 
-def _leave_enough(mask: Bools, gaps: Bools, timed: bool, rng: np.random.Generator) -> None:
+def _leave_enough(mask: Bools, gaps: Bools, ordered: bool, rng: np.random.Generator) -> None:
     """Where gaps are most of the data, copies of them all would leave a different problem."""
     share = mask.sum() / max(int(np.sum(~gaps)), 1)
     if share > _MOST_SHARE:
@@ -99,4 +107,4 @@ def _leave_enough(mask: Bools, gaps: Bools, timed: bool, rng: np.random.Generato
         if n == 1:
             mask &= rng.random(p) < kept
         else:
-            mask &= (rng.random(n) < kept)[np.arange(n) // (max(n // 40, 1) if timed else 1), None]
+            mask &= (rng.random(n) < kept)[np.arange(n) // (max(n // 40, 1) if ordered else 1), None]

@@ -252,11 +252,11 @@ def _sample_covariance(moments: _Moments, prior: Prior) -> tuple[Floats, Floats]
     return mean, S
 
 
-def split(n: int, folds: int, timed: bool, rng: np.random.Generator) -> list[Ints]:
+def split(n: int, folds: int, ordered: bool, rng: np.random.Generator) -> list[Ints]:
     """Each fold's records: several runs of them in a series, else any."""
     fold = (
         np.arange(n) // max(n // (_RUNS_PER_FOLD * folds), 1) % folds
-        if timed
+        if ordered
         else rng.permutation(n) % folds
     )
     return [np.flatnonzero(fold == f) for f in range(min(folds, n))]

@@ -243,23 +243,3 @@ def _look_back(y: Floats, first: int, work: Floats, mean: Floats, variance: Floa
             transient * (reach * N[2] + slope * N[4]),
             transient**2 * N[5],
         )
-
-
-@kernel
-def simulate(white: Floats, dt: Floats, models: Floats, out: Floats) -> None:
-    """A series for each row of `out`, from standard normal numbers (series, step, 4)."""
-    for j in range(len(out)):
-        model, x = _dynamics(models[j]), (0.0, 0.0, 0.0)
-        length, step = 1.0, _step(model, 1.0)
-        for i in range(out.shape[1]):
-            e = white[j, i]
-            if i == 0:
-                x = 0.0, model.slope_variance**0.5 * e[1], model.transient_variance**0.5 * e[2]
-            else:
-                if abs(dt[i] - length) > 1e-9 * length:
-                    length, step = dt[i], _step(model, dt[i])
-                x, push = _moved(x, step), math.sqrt(step.q_slope) * e[1]
-                share = step.q_both / step.q_slope
-                rest = math.sqrt(max(step.q_level - share * step.q_both, 0.0)) * e[0]
-                x = x[0] + share * push + rest, x[1] + push, x[2] + step.q_transient**0.5 * e[2]
-            out[j, i] = x[0] + x[2] + math.sqrt(model.noise_variance) * e[3]

@@ -125,11 +125,3 @@ def _smoothed(series: Floats, time: Floats, models: Floats) -> Floats:
 
     threads.each(task, threads.split(len(series), 3e-8 * series.size))
     return out
-
-
-def errors(gaps: np.ndarray, time: Floats, models: Floats, rng: np.random.Generator) -> Floats:
-    """One draw of the errors that `interpolate` makes in these gaps, in its standard errors."""
-    made = np.empty(gaps.shape[::-1])
-    kalman.simulate(rng.normal(size=(*made.shape, 4)), np.diff(time, prepend=0), models, made)
-    means, variances = interpolate(np.where(gaps, np.nan, made.T), time, models)
-    return (made.T - means) / np.sqrt(variances)

@@ -68,7 +68,7 @@ class Fit:
 def _fit(data: Training, number: int, start: Shared) -> Fit:
     transform, (n, p) = data.transforms[number], data.Z.shape
     Z = transform.forward(data.Z)
-    rows = em.split(n, data.folds, data.timed, np.random.default_rng(data.seed))
+    rows = em.split(n, data.folds, data.ordered, np.random.default_rng(data.seed))
     informative = np.any(~np.isnan(Z), axis=1)
     most = max(_MOST_RECORDS, 20 * p)
     training = [fold[informative[fold]][:: n // most + 1] for fold in rows]

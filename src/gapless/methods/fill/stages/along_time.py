@@ -18,13 +18,6 @@ from gapless.methods.fill.stages.protocol import Query, Shared, Stage, Training,
 from gapless.methods.fill.stages.spectra import Series, Spectra
 from gapless.numerics.arrays import Bools, Floats
 
-# Beyond the end of a series that wanders, errors grow by up to this share. On economic and river
-# series that took the 90 % intervals from 79 % to 87 %, and did not worsen their interval score.
-_DRIFT = 0.7
-# The growth is complete at a distance from the end of this share of the variable's known values.
-_FULL_DRIFT = 0.2
-# A variable with fewer values does not show whether it wanders.
-_FEWEST_VALUES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +70,7 @@ class AlongTime:
             "disagreement": disagreement(own, first, before.log_spread),
         }
         named = {Feature(self.name, name): values for name, values in features.items()}
-        return Prediction(means, narrowing, named, _drift(query.Z, asked))
+        return Prediction(means, narrowing, named)
 
     def shared(self) -> Shared:
         return {("power", number): own.by_rank() for number, own in enumerate(self.spectra)}
@@ -117,22 +110,3 @@ def _features(
         "residuals of nearby records": nearby(7, squares.sum(axis=1), seen.sum(axis=1))[rows],
         "nearby residuals of the variable": nearby(25, squares, seen)[asked],
     }
-
-
-def _drift(Z: Floats, asked: Bools) -> Floats:
-    """The logarithm of a margin for gaps at the ends of a series, which no hidden value can test.
-
-    If the means of a variable's four quarters differ much, it wanders, and its known values say
-    little about the time before and after them.
-    """
-    seen = ~np.isnan(Z)
-    count, steps = seen.sum(axis=0), np.arange(len(Z))[:, None]
-    beyond = np.maximum(seen.argmax(axis=0) - steps, steps + seen[::-1].argmax(axis=0) + 1 - len(Z))
-    share = np.zeros(len(count))
-    for j in np.flatnonzero((count >= _FEWEST_VALUES) & (50 * beyond[[0, -1]].max(axis=0) > count)):
-        values = Z[seen[:, j], j]
-        quarters = [quarter.mean() for quarter in np.array_split(values, 4)]
-        share[j] = np.var(quarters) / (values.var() + 1e-12)
-    columns = asked.nonzero()[1]
-    depth = (beyond[asked] / (_FULL_DRIFT * count[columns] + 1)).clip(0, 1)
-    return np.log1p(_DRIFT * share[columns] ** 2 * depth)

@@ -107,9 +107,10 @@ class Drivers:
         )
         transform, variances = fits[-1].transform.of(asked.nonzero()[1]), left.variances[asked]
         values, slope = transform.back((fitted + left.values)[asked], variances.clip(max=1))
-        ratio = np.log(variances * slope**2) / 2 - Predictions(query.earlier).log_spread
+        spread = np.log(variances * slope**2) / 2
+        features = {Feature(self.name, "spread"): spread - Predictions(query.earlier).log_spread}
         key = Candidate(self.name, "regression", transform=len(fits) - 1, usual=False)
-        return Prediction({key: values}, None, {Feature(self.name, "spread"): ratio})
+        return Prediction({key: values}, None, features, rivals={key: spread})
 
     def shared(self) -> Shared:
         return {}

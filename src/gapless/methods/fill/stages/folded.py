@@ -76,7 +76,7 @@ class Folded:
             Z = folding.table(series)
             p, axis = Z.shape[1], timeline.on_axis(Z, None)[0]
             prior, plain = Prior(None, np.ones(p), False), [marginals.identity(p)]
-            how = True, _FOLDS, _SCHEDULE, Forgetting.ITERATE, False, data.seed
+            how = True, True, _FOLDS, _SCHEDULE, Forgetting.ITERATE, False, data.seed
             tables.append(
                 protocol.fit([Across, AlongTime], Training(Z, plain, prior, axis, *how), None)
             )
@@ -106,11 +106,10 @@ class Folded:
         number = len(self.own.across.fits) - 1
         mean = found[0] + seasons
         values, slope = self.own.across.fits[-1].transform.back(mean, found[1] ** 2)
-        ratio = (
-            np.log((found[1] * slope)[query.asked] + 1e-9) - Predictions(query.earlier).log_spread
-        )
+        spread = np.log((found[1] * slope)[query.asked] + 1e-9)
+        features = {Feature(self.name, "spread"): spread - Predictions(query.earlier).log_spread}
         key = Candidate(self.name, "conditional mean", transform=number, usual=False)
-        return Prediction({key: values[query.asked]}, None, {Feature(self.name, "spread"): ratio})
+        return Prediction({key: values[query.asked]}, None, features, rivals={key: spread})
 
     def shared(self) -> Shared:
         return {}

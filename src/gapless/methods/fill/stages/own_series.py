@@ -92,7 +92,9 @@ class OwnSeries:
             Feature(self.name, "spread"): alone - spread,
             Feature(self.name, "last spread"): list(log_spreads.values())[-1] - spread,
         }
-        return Prediction(means, spread - before.log_spread, features)
+        rivals = {key: own for key, own in log_spreads.items() if key.name != _RESIDUALS}
+        rivals[Candidate(self.name, "blend")] = alone
+        return Prediction(means, spread - before.log_spread, features, rivals=rivals)
 
     def shared(self) -> Shared:
         return {}

@@ -39,6 +39,7 @@ class Training(NamedTuple):
     prior: Prior
     axis: Axis
     timed: bool
+    ordered: bool
     folds: int
     schedule: Schedule
     forgetting: Forgetting
@@ -89,7 +90,7 @@ class Stage(Protocol):
 
     @staticmethod
     def describe(variables: int, placed: bool) -> str:
-        """A phrase for a methods section, which names what the stage's means are."""
+        """A phrase for a methods section, which names what the stage's means are, if it has any."""
 
 
 S = TypeVar("S", bound=Stage)
