@@ -37,7 +37,7 @@ def test_adds_columns_to_the_table_as_typed(frame):
     )
     assert all(after.startswith(before + ",") for before, after in lines)
     assert "cross-validated" in run.out
-    assert "for lack of a coordinate: 1 row" in run.out
+    assert "for lack of a coordinate or a value: 1 row" in run.out
 
 
 def test_options(frame):

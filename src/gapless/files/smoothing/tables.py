@@ -62,7 +62,7 @@ def run(
     result = frames.estimates(job, options)
     values, errors = (part.reshape(len(out.rows), -1).T for part in (result.values, result.stderr))
     if lost := int(np.isnan(values).all(axis=0).sum()):
-        notes.append(f"Left empty, for lack of a coordinate: {counted(lost, 'row')}.")
+        notes.append(f"Left empty, for lack of a coordinate or a value: {counted(lost, 'row')}.")
     wanted = [f"{name}_{part}" for name in found.names for part in ("smooth", "stderr")]
     edits = [
         Edit(

@@ -15,7 +15,7 @@ from gapless.methods.fill.predictions import Predictions, Role
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 
-# With fewer hidden values than the first number trees find nothing. More than the second are not used.
+# Trees find nothing in fewer hidden values than the first number, and get at most the second.
 FEWEST, _MOST = 4000, 40_000
 # The first few trees are a quick trial. They must take this share off the squared error.
 _TRIAL_TREES, _TRIAL_GAIN = 10, 0.004
@@ -32,13 +32,16 @@ _SETTINGS = {
 }
 # The errors that the trees learn are clipped at this many times their rms.
 _OUTLYING = 3.0
+# A variable's weight on the trees differs from the common one by about the first number, and about
+# so many of its hidden values count as one.
+_OWN_SPREAD, _ALIKE, _MOST_WEIGHT = 0.3, 10, 1.3
 
 
 @dataclass(frozen=True, eq=False)
 class Booster:
     forests: list[Any]  # one for each half
     used: Ints  # the columns of the design that vary
-    weight: float
+    weights: Floats  # of the correction, for each variable
 
     def correction(self, predictions: Predictions, values: Floats, columns: Ints) -> Floats:
         """What to add to the weighted sums of the candidates."""
@@ -50,7 +53,7 @@ class Booster:
 
         if not len(values):
             return values
-        return self.weight * unit * np.mean(list(threads.imap(ask, self.forests)), axis=0)
+        return self.weights[columns] * unit * np.mean(list(threads.imap(ask, self.forests)), axis=0)
 
 
 def _design(predictions: Predictions, values: Floats, columns: Ints) -> tuple[Floats, Floats]:
@@ -71,6 +74,7 @@ def learn(
     truth: Floats,
     columns: Ints,
     stretches: Ints,
+    p: int,
     seed: int,
 ) -> tuple[Booster, Floats] | None:
     """Also returns the hidden values' own corrections. None if the trees do not pay."""
@@ -87,7 +91,7 @@ def learn(
     if not (len(used) and size > 1e-9):
         return None
     targets, found = (errors / size).clip(-_OUTLYING, _OUTLYING), np.zeros(len(errors))
-    targets -= targets.mean()
+    centred = targets - targets.mean()
     forests = [
         HistGradientBoostingRegressor(random_state=seed % 2**32, **_SETTINGS) for _ in halves
     ]
@@ -95,13 +99,19 @@ def learn(
     def grow(k: int) -> None:
         own, other = halves[k][:: 2 * len(halves[k]) // _MOST + 1], halves[1 - k]
         with threads.serial_openmp():
-            found[other] = forests[k].fit(design[own], targets[own]).predict(design[other])
+            found[other] = forests[k].fit(design[own], centred[own]).predict(design[other])
 
     for trees, needed in (_TRIAL_TREES, _TRIAL_GAIN), (_TREES, _GAIN):
         for forest in forests:
             forest.set_params(max_iter=trees)
         threads.each(grow, range(2))
-        if found @ targets <= math.sqrt(needed * (found @ found) * (targets @ targets)):
+        if found @ centred <= math.sqrt(needed * (found @ found) * (centred @ centred)):
             return None
-    weight = size * min(found @ targets / (found @ found), 1.3)
-    return Booster(forests, used, weight), weight * unit * found
+    # Each variable takes as much of the correction as its own hidden values bear out. One that is
+    # filled almost exactly takes none.
+    common = found @ centred / (found @ found)
+    noise = np.bincount(columns, targets**2, p) / np.bincount(columns, None, p).clip(1)
+    firmness = noise * _ALIKE / _OWN_SPREAD**2 + 1e-300
+    agreed, evidence = (np.bincount(columns, found * own, p) for own in (targets, found))
+    weights = size * ((agreed + firmness * common) / (evidence + firmness)).clip(0, _MOST_WEIGHT)
+    return Booster(forests, used, weights), weights[columns] * unit * found

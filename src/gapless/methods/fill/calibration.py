@@ -29,6 +29,9 @@ class Calibration:
     ranges: dict[Feature, tuple[float, float]]  # among the hidden values; beyond, nothing is known
     offsets: Floats  # for each variable, in that logarithm
     quantiles: Floats  # at _LEVELS, of the error in standard errors
+    # The logarithm of the largest standard error among the hidden values. The factors may lift no
+    # error beyond it, since nothing has shown that they hold there.
+    ceiling: float = math.inf
     booster: Booster | None = None
     roughness: Floats | None = None  # of each variable's errors along time; see `roughness.py`
 
@@ -40,7 +43,7 @@ class Calibration:
         logs = predictions.log_spread + self.offsets[columns]
         for feature, factor in self.factors.items():
             logs += factor * features[feature].clip(*self.ranges[feature])
-        return values, np.exp(logs)
+        return values, np.exp(np.minimum(logs, np.maximum(self.ceiling, predictions.log_spread)))
 
     def leading_transform(self) -> int:
         """The one whose estimates have the most weight."""
@@ -118,7 +121,7 @@ def boosted(trial: Trial, p: int, seed: int) -> tuple[Trial, Booster | None]:
     trial = trial._replace(predictions=predictions.without_inputs())
     if not predictions.inputs or len(truth) < boosting.FEWEST:
         return trial, None
-    found = boosting.learn(predictions, trial.stacked(p)[1], truth, columns, stretches, seed)
+    found = boosting.learn(predictions, trial.stacked(p)[1], truth, columns, stretches, p, seed)
     return (trial._replace(boosts=found[1]), found[0]) if found else (trial, None)
 
 
@@ -180,14 +183,16 @@ def calibrate(trial: Trial, p: int, booster: Booster | None = None) -> Calibrati
     own = _own_scales(abs(errors) / spread, columns, stretches, p)
     # The standard errors' squares add up to the errors' squares.
     own *= math.sqrt((errors @ errors + 1e-30) / np.sum((spread * own[columns]) ** 2))
+    doubt = math.log1p(3 * repeats / len(truth)) / 2  # Few gaps leave doubt about the scale.
     ranges = zip(features.min(axis=0), features.max(axis=0), strict=True)
     return Calibration(
         frozenset(predictions.stages) if booster else _needed(predictions, stack),
         stack,
         dict(zip(names, factors.tolist(), strict=True)),
         dict(zip(names, ranges, strict=True)),
-        offset + np.log(own) + math.log1p(3 * repeats / len(truth)) / 2,  # Few gaps leave doubt.
+        offset + np.log(own) + doubt,
         _quantiles(errors / (spread * own[columns]), len(truth) / repeats),
+        math.log(np.max(spread * own[columns])) + doubt,
         booster,
     )
 

@@ -56,7 +56,7 @@ class Model:
             made = protocol.predict(used, Z, axis.time, asked, new)
         columns = self.tile.columns[asked.nonzero()[1]]
         means, errors = how.apply(made, self.groups[columns])
-        errors = np.hypot(errors, np.sqrt(made.margin))
+        errors = made.widened(errors)
         values, errors = self.problem.marginals.restored(means, errors, columns)
         if timed and self.plan.is_panel:
             centre, scale = self.problem.marginals.centre, self.problem.marginals.scale

@@ -119,10 +119,15 @@ class Predictions:
         first, *later = self.log_spreads
         return sum(later, first)
 
-    @property
-    def margin(self) -> Floats | float:
-        margins = (own.margin for own in self.stages.values())
-        return sum((margin for margin in margins if margin is not None), 0.0)
+    def widened(self, errors: Floats) -> Floats:
+        """Calibrated standard errors, with the margins.
+
+        Where calibration has raised an error above the model's own, the hidden values have shown
+        some of the risk after all. So only half of that rise, as a logarithm, is added to them.
+        """
+        margin = sum(own.margin for own in self.stages.values() if own.margin is not None)
+        plain = np.sqrt(errors * np.minimum(errors, np.exp(self.log_spread)))
+        return np.maximum(errors, np.hypot(plain, np.sqrt(margin)))
 
     def without(self, *names: str) -> "Predictions":
         return Predictions({name: own for name, own in self.stages.items() if name not in names})

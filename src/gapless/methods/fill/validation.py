@@ -45,6 +45,9 @@ def rounds(
                 break
         else:
             mask |= (rng.random(own.shape) < _LEAST_SHARE) & ~own
+        if turn % 2 and not (ordered or scattered) and np.mean(counts == 0) > 0.2:
+            # On a complete record, a copy of a gap poses exactly the problem that its original does.
+            mask &= (counts == 0)[:, None]
         if scattered:  # All of the copy would make the gaps twice as dense as they are.
             mask &= rng.random(mask.shape) < max(
                 _THINNED, _LEAST_SHARE * known / max(mask.sum(), 1)

@@ -38,8 +38,10 @@ def find(Y: Floats, time: Floats, step: float) -> list[Cycle]:
     heights, ratios = _peaks(Y, time, span)
     size = 2 * (len(ratios) - 1)
     # Noise makes a ratio exponential. A harmonic is taken to stand out with even odds.
-    odds = np.logaddexp(
-        math.log(0.7), np.minimum(0.9 * ratios, 10 + np.log1p(ratios.clip(0))) - 3.5
+    # One clear peak is enough for a period, but beyond that its height counts for little. So the
+    # period that explains the most peaks wins.
+    enough = 10 + math.log(span) + np.log1p(ratios.clip(0))
+    odds = np.logaddexp(math.log(0.7), np.minimum(0.9 * ratios, enough) - 3.5
     )
     calendar, found = _CALENDAR / step, list[Cycle]()
     explained = np.zeros(len(ratios), bool)

@@ -2,12 +2,22 @@
 
 import numpy as np
 
+from gapless.methods.fill.predictions import Predictions
+from gapless.methods.fill.stages.protocol import Query
 from gapless.numerics.arrays import Floats, Ints
 
 
 def disagreement(estimate: Floats, first: Floats, log_spread: Floats) -> Floats:
     """How far an estimate lies from the first, in that one's standard errors, as a logarithm."""
     return np.log1p(((estimate - first) * np.exp(-log_spread)) ** 2) / 2
+
+
+def advantage(log_spread: Floats, query: Query) -> Floats:
+    """How far a rival's standard error lies below the earlier stages', as a logarithm.
+
+    Where it lies far above, the rival has no say, and so it tells nothing about the error.
+    """
+    return np.minimum(log_spread - Predictions(query.earlier).log_spread, 1.0)
 
 
 def log_rms(squares: Floats, counts: Floats | Ints) -> Floats:

@@ -14,10 +14,11 @@ import numpy as np
 from gapless.methods.fill import marginals, timeline
 from gapless.methods.fill.covariance.em import Schedule
 from gapless.methods.fill.covariance.terms import Prior
-from gapless.methods.fill.predictions import Candidate, Feature, Prediction, Predictions
+from gapless.methods.fill.predictions import Candidate, Feature, Prediction
 from gapless.methods.fill.stages import protocol
 from gapless.methods.fill.stages.across import Across
 from gapless.methods.fill.stages.along_time import AlongTime
+from gapless.methods.fill.stages.features import advantage
 from gapless.methods.fill.stages.own_series import SERIES, OwnSeries
 from gapless.methods.fill.stages.protocol import Forgetting, Query, Shared, Stage, Training, find
 from gapless.numerics.arrays import Floats, Ints
@@ -107,7 +108,7 @@ class Folded:
         mean = found[0] + seasons
         values, slope = self.own.across.fits[-1].transform.back(mean, found[1] ** 2)
         spread = np.log((found[1] * slope)[query.asked] + 1e-9)
-        features = {Feature(self.name, "spread"): spread - Predictions(query.earlier).log_spread}
+        features = {Feature(self.name, "spread"): advantage(spread, query)}
         key = Candidate(self.name, "conditional mean", transform=number, usual=False)
         return Prediction({key: values[query.asked]}, None, features, rivals={key: spread})
 

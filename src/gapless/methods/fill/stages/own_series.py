@@ -5,6 +5,7 @@ noisy ones. Here no variable sees another. The same is then done to what the oth
 record leave unexplained, which carries a station's passing offset from its neighbours into a gap.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -79,10 +80,9 @@ class OwnSeries:
             transform = self.across.fits[key.transform].transform.of(columns)
             means[key], slope = transform.back(values[asked], variances[asked].clip(max=1))
             log_spreads[key] = np.log(variances[asked] * slope**2) / 2
-        # The spread and the mean of each variable alone: with seasons, unless they only harm.
-        alone, mean = log_spreads[self.key(SERIES)], means[self.key(SERIES)]
-        if (plain := self.key(_WITHOUT_SEASONS, 0)) in means:
-            alone, mean = _blend((alone, mean), (log_spreads[plain], means[plain]))
+        # Each variable alone, by whichever of its own models is surest.
+        rivals = {key: own for key, own in log_spreads.items() if key.name != _RESIDUALS}
+        alone, mean = functools.reduce(_blend, ((own, means[key]) for key, own in rivals.items()))
         before = Predictions(query.earlier)
         spread, means[Candidate(self.name, "blend")] = _blend(
             (alone, mean), (before.log_spread, before.usual_mean)
@@ -92,7 +92,6 @@ class OwnSeries:
             Feature(self.name, "spread"): alone - spread,
             Feature(self.name, "last spread"): list(log_spreads.values())[-1] - spread,
         }
-        rivals = {key: own for key, own in log_spreads.items() if key.name != _RESIDUALS}
         rivals[Candidate(self.name, "blend")] = alone
         return Prediction(means, spread - before.log_spread, features, rivals=rivals)
 
