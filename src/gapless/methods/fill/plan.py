@@ -28,9 +28,9 @@ _SHORTEST_SPECTRUM = 5
 # Similar records are looked for among up to so many variables. With places or times, they gained
 # 2 % on 12 stations and nothing on 36 or more.
 _WIDEST_TABLE, _WIDEST_NETWORK = 200, 20
-# In a longer table than this, similar records take most of the time. They are then validated on
-# only so many records, and used only if they help.
-_LONG_TABLE = 4000
+# In a longer table or series than these, similar records take most of the time. They are then
+# validated on only so many records, and used only if they help.
+_LONG_TABLE, _LONG_SERIES = 4000, 20_000
 # Where every round of validation fits the covariance again, and its variables are many, three do.
 _MOST_REFITS, _MANY_VARIABLES = 3, 160
 # With fewer records than this for each variable, and no kernels to lean on, hidden values come back
@@ -38,8 +38,11 @@ _MOST_REFITS, _MANY_VARIABLES = 3, 160
 _FEW_RECORDS_EACH = 50
 # A panel has at least so many series, and at most so many time steps for each of them.
 _FEWEST_IN_A_PANEL, _STEPS_FOR_EACH_SERIES = 20, 3
-# On fewer records, boosted trees gained nothing.
-_FEWEST_FOR_TREES = 700
+# Boosted trees gained nothing on fewer records than this, nor on more variables.
+_FEWEST_FOR_TREES, _WIDEST_FOR_TREES = 700, 30
+# Drivers and folded days fit a model for each variable, so they are for tables of up to so many.
+# A regression on drivers also needs this many steps.
+_WIDEST_LOGGER, _FEWEST_FOR_DRIVERS = 24, 100
 # From this many variables, tiles take their covariance from a single fill under the kernels, not
 # from EM. That takes a quarter off their time, and adds up to a tenth to a smooth field's error.
 _MANY_TILES_FROM = 1200
@@ -58,6 +61,10 @@ def _has_few_variables(data: _Shape) -> bool:
     return 1 < data.variables <= widest and not data.tiled
 
 
+def _is_logger(data: _Shape) -> bool:
+    return data.timed and data.variables <= _WIDEST_LOGGER and not data.tiled
+
+
 # Every stage, and the data that it is used on. A stage may build on those above it.
 STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     Across: lambda data: True,
@@ -65,10 +72,12 @@ STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     AlongTime: lambda data: data.timed and data.steps >= _SHORTEST_SPECTRUM,
     OwnSeries: lambda data: data.timed and not (data.placed and data.tiled),
     Drivers: lambda data: (
-        data.timed and 1 < data.variables <= 24 and data.steps >= 100 and not data.tiled
+        _is_logger(data) and data.variables > 1 and data.steps >= _FEWEST_FOR_DRIVERS
     ),
-    Folded: lambda data: data.timed and data.variables <= 20 and not data.tiled,
-    Surroundings: lambda data: data.steps >= _FEWEST_FOR_TREES and not data.tiled,
+    Folded: _is_logger,
+    Surroundings: lambda data: (
+        data.steps >= _FEWEST_FOR_TREES and data.variables <= _WIDEST_FOR_TREES and not data.tiled
+    ),
     Extrapolation: lambda data: data.timed or not data.placed,
 }
 
@@ -155,7 +164,8 @@ def choose(
         pooled = placed and bool(np.median(np.count_nonzero(~gaps, axis=0)) < _POOLED_BELOW)
     shape = _Shape(n, p, placed, timed, tiled)
     stages = tuple(kind for kind, suits in STAGES.items() if suits(shape))
-    long_table = Similar in stages and not timed and n > _LONG_TABLE
+    longest = _LONG_SERIES if timed else _LONG_TABLE
+    is_long = Similar in stages and n > longest
     # The folds keep a hidden value out of its own fill. But the rest of a long gap lies in other
     # folds, and with few records a value finds its way back through their fills.
     ordered = timed or (not tiled and validation.come_in_runs(gaps))
@@ -175,9 +185,9 @@ def choose(
         ordered=ordered,
         pooled=pooled,
         stages=stages,
-        optional=(Similar,) if long_table else (),
+        optional=(Similar,) if is_long else (),
         forgetting=forgetting,
         rounds=_MOST_REFITS if slow_rounds else validation.MOST_ROUNDS,
-        stride=n // _LONG_TABLE if long_table else 1,
+        stride=n // longest if is_long else 1,
         seed=seed,
     )

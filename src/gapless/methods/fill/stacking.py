@@ -99,13 +99,13 @@ def _weigh(
     # Values deep in long gaps have the largest errors, and would alone decide the weights.
     parts *= np.exp((predictions.log_spread.mean() - predictions.log_spread) / 2)
 
-    def solve(parts: Floats) -> Floats:
-        common = _fit(keys, parts, 0 * columns, stretches, usual[None], _COMMON_SPREAD)
-        return _fit(keys, parts, columns, stretches, common.repeat(p, axis=0), _OWN_SPREAD)
+    def for_all(parts: Floats) -> Floats:
+        return _fit(keys, parts, 0 * columns, stretches, usual[None], _COMMON_SPREAD)
 
-    errors = np.einsum("ki,ik->i", parts, solve(parts)[columns])
+    errors = for_all(parts)[0] @ parts
     size = np.sqrt(np.bincount(columns, errors**2, p) / np.bincount(columns, None, p).clip(1))
-    return solve(parts / np.sqrt(np.maximum(abs(errors) / (_OUTLYING * size[columns] + 1e-150), 1)))
+    parts /= np.sqrt(np.maximum(abs(errors) / (_OUTLYING * size[columns] + 1e-150), 1))
+    return _fit(keys, parts, columns, stretches, for_all(parts).repeat(p, axis=0), _OWN_SPREAD)
 
 
 def _fit(

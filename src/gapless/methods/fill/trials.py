@@ -39,7 +39,9 @@ def masks(problem: Problem) -> list[Bools]:
         gaps[:, order], np.isin(steps, problem.axis.rows), plan.ordered, points, rng
     )
     masks = [mask.take(np.argsort(order), axis=1) for mask in masks]
-    return [mask & (steps % plan.stride == 0)[:, None] for mask in masks[: plan.rounds]]
+    # In a series the stride goes over whole stretches, so that the gaps keep their lengths.
+    length = max(plan.steps // (_STRETCHES * plan.stride), 1) if plan.ordered else 1
+    return [mask & (steps // length % plan.stride == 0)[:, None] for mask in masks[: plan.rounds]]
 
 
 def run(problem: Problem, tile: Tile, stages: list[Stage], mask: Bools) -> Tried:

@@ -23,8 +23,6 @@ DISTANCES = "smooth", "sharp"
 KINDS = len(DISTANCES)
 # By each kind of distance the residuals are kriged, and then the values themselves.
 CORRECTIONS = 2 * KINDS
-MOST_DONORS = 3000
-_NEIGHBOURS = 48
 _SHARPNESS = 1 / 0.03**2
 _NUGGETS = 0.2, 0.1
 
@@ -50,13 +48,13 @@ class _Space(NamedTuple):
     point: Floats
 
 
-def corrections(Z: Floats, given: Inverses, donors: Donors) -> Floats:
+def corrections(Z: Floats, given: Inverses, donors: Donors, neighbours: int) -> Floats:
     """(kind, n, p), to be added to the conditional mean."""
     patterns = given.patterns
     p = Z.shape[1]
     count = len(donors.numbers)
     out = np.zeros((CORRECTIONS, *Z.shape))
-    size = min(_NEIGHBOURS, count - 1)
+    size = min(neighbours, count - 1)
     if size < 4:
         return out
 

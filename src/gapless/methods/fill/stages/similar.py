@@ -18,6 +18,10 @@ from gapless.numerics.arrays import Floats
 from gapless.numerics.inverses import inverses
 from gapless.numerics.patterns import group
 
+# How many records may serve as donors, and among how many of them each record is kriged. With more
+# records than the last number both are halved, since the stage would take most of the fill's time.
+_DONORS, _NEIGHBOURS, _MANY_RECORDS = 3000, 48, 20_000
+
 
 @dataclass(frozen=True, eq=False)
 class Similar:
@@ -51,7 +55,8 @@ class Similar:
 
     def _kriged(self, query: Query) -> Floats:
         Z, gaussian, source = query.Z, self.linear.model.overall, self.linear.completion
-        chosen = np.arange(0, len(source.values), len(source.values) // kriging.MOST_DONORS + 1)
+        thrift = 2 if (n := len(source.values)) > _MANY_RECORDS else 1
+        chosen = np.arange(0, n, thrift * n // _DONORS + 1)
         values = source.values[chosen]
         pulls = (values - gaussian.mean) @ gaussian.precision
         out = np.zeros((kriging.CORRECTIONS, *Z.shape))
@@ -62,7 +67,7 @@ class Similar:
                 values.T.copy(), source.variances[chosen].T.copy(), pulls, place[chosen]
             )
             given = inverses(gaussian.precision, group(np.isnan(Z[rows])))
-            out[:, rows] = kriging.corrections(Z[rows], given, donors)
+            out[:, rows] = kriging.corrections(Z[rows], given, donors, _NEIGHBOURS // thrift)
         return out
 
     def shared(self) -> Shared:
