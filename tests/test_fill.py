@@ -81,9 +81,9 @@ def test_any_small_array(seed, n, p, share, timed, placed, method):
     assert (result.stderr[result.filled] >= 0).all()
     assert ((lower <= result.values) & (result.values <= upper))[result.filled].all()
     if method == "auto":
-        assert np.isfinite(
-            result.draws(1)[0][:, seen.any(axis=0)] + result.stderr[:, seen.any(axis=0)]
-        ).all()
+        fillable = seen.any(axis=0) & (seen.any(axis=1, keepdims=True) | timed)
+        assert np.isfinite((result.draws(1)[0] + result.stderr)[fillable]).all()
+        assert np.isnan(result.values[~seen.any(axis=1) & (not timed)]).all()
     assert result.model.covariance.shape == (p, p)
     assert (str(result.validation) in repr(result)) == result.filled.any()
 
@@ -147,8 +147,8 @@ def test_a_variable_with_few_values_is_learnt_from_those(rng, known):
 def test_errors_stay_in_proportion_when_nearly_all_is_missing(seed):
     rng = np.random.default_rng(seed)
     result = gapless.fill(scattered(rng, factor_data(rng, 8, 8), 0.9))
-    assert result.stderr.max() < 20
-    assert abs(result.draws(1)).max() < 200
+    assert np.nanmax(result.stderr) < 20
+    assert np.nanmax(abs(result.draws(1))) < 200
 
 
 def test_a_lone_event_does_not_blow_up_a_short_series():
@@ -223,9 +223,8 @@ def test_lost_records_and_skipped_steps(rng):
     X, days = truth.copy(), np.datetime64("2020-01-01") + np.arange(300)
     X[[50, 120, 121, 200]] = X[170:199] = np.nan
     result = gapless.fill(X, time=days)
-    assert rms((result.values - truth)[[50, 120, 121]]) < 0.5 * rms(
-        gapless.fill(X).values[[50, 120, 121]] - truth[[50, 120, 121]]
-    )
+    lost = [50, 120, 121]
+    assert rms((result.values - truth)[lost]) < 0.5 * rms(np.nanmean(X, axis=0) - truth[lost])
     assert (result.stderr[185] > 2 * result.stderr[50]).all()
     # Records that are left out are gaps too, and not neighbours; and their order is immaterial.
     kept = rng.permutation(np.r_[:170, 199:300])

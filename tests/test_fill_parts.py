@@ -23,14 +23,19 @@ def planned(n, p, placed=False, timed=False, outage=False):
     return plan.choose(gaps, np.arange(n), placed=placed, timed=timed, seed=0)
 
 
+TABLE = ["across variables", "similar records"]
+SERIES = ["across variables", "along time", "own series"]
+
+
 @pytest.mark.parametrize(
     ("chosen", "stages", "forgetting"),
     [
-        (planned(1000, 8), ["across variables", "similar records"], Forgetting.FOLDS),
-        (planned(100, 8), ["across variables", "similar records"], Forgetting.ITERATE),
-        (planned(100, 1, timed=True), ["across variables", "along time"], Forgetting.FOLDS),
+        (planned(1000, 8), [*TABLE, "boosted trees", "extrapolation"], Forgetting.FOLDS),
+        (planned(100, 8), [*TABLE, "extrapolation"], Forgetting.ITERATE),
+        (planned(100, 8, outage=True), [*TABLE, "extrapolation"], Forgetting.REFIT),
+        (planned(100, 1, timed=True), [*SERIES, "folded days", "extrapolation"], Forgetting.FOLDS),
         (planned(1, 300, placed=True), ["across variables"], Forgetting.FOLDS),
-        (planned(300, 40, True, True, True), ["across variables", "along time"], Forgetting.REFIT),
+        (planned(300, 40, True, True, True), [*SERIES, "extrapolation"], Forgetting.REFIT),
     ],
 )
 def test_the_plan_follows_the_shape(chosen, stages, forgetting):
@@ -45,7 +50,7 @@ def test_the_result_keeps_its_plan(rng):
         "time steps: 40",
         "variables: 1",
         "mean and scale: each variable's own",
-        "stages: across variables, along time",
+        "stages: across variables, along time, own series, folded days, extrapolation",
         "rounds of validation: at most 12",
         "hidden values forgotten by: cross-fitting",
         "seed: 3",
@@ -94,6 +99,9 @@ class Memory(Product):
         return Prediction({Candidate(self.name, "recalled"): self.Z[query.asked]})
 
 
+WITHOUT_MEANS = {"boosted trees", "extrapolation"}
+
+
 def with_stages(posed, *stages):
     return dataclasses.replace(posed, plan=dataclasses.replace(posed.plan, stages=stages))
 
@@ -116,9 +124,10 @@ def test_no_stage_recalls_a_hidden_value(rng, placed, forgetting):
     Its prediction may shift a little, since the covariance's weights and the spectra, which sum up
     all values, are not learnt again.
     """
-    field, _ = moving_field(rng, 200, 8)
-    X = np.exp(scattered(rng, field / field.std(), 0.1))
-    posed = problem.pose(X, rng.random((8, 3)) if placed else None, np.arange(200.0), 0)
+    field, time = moving_field(rng, 720, 4)[0], np.arange(720.0)
+    field += np.sin(2 * np.pi * time / 12)[:, None]
+    X = np.exp(scattered(rng, field / field.std(), 0.1) / 2)
+    posed = problem.pose(X, rng.random((4, 3)) if placed else None, time, 0)
     assert len(posed.marginals.transforms) == 2
     assert set(posed.plan.stages) == set(plan.STAGES)
     chosen = dataclasses.replace(posed.plan, forgetting=forgetting, stages=(*plan.STAGES, Memory))
@@ -130,16 +139,17 @@ def test_no_stage_recalls_a_hidden_value(rng, placed, forgetting):
         Z[:, columns] += change * hidden
         stages = dataclasses.replace(posed, plan=chosen, Z=Z).fit(columns)
         shown = np.where(hidden, np.nan, Z[:, columns])
-        return protocol.predict(protocol.forget(stages, shown), shown, hidden).means
+        return protocol.predict(protocol.forget(stages, shown), shown, time, hidden).means
 
     before, after = means(0), means(1)
-    assert {key.stage for key in before} == {kind.name for kind in chosen.stages}
+    assert {key.stage for key in before} == {kind.name for kind in chosen.stages} - WITHOUT_MEANS
     assert {key.stage for key in before if abs(after[key] - before[key]) > 0.05} == {"memory"}
 
 
 def trial(truth, means, features=None):
     own = Prediction(means, np.zeros(len(truth)), features or {Feature("a", "none"): 0 * truth})
-    return Trial(Predictions({"a": own}), truth, np.zeros(len(truth), int), np.arange(len(truth)))
+    numbers = np.arange(len(truth))
+    return Trial(Predictions({"a": own}), truth, 0 * numbers, numbers, 0 * truth)
 
 
 def test_estimates_are_weighted_by_their_precision(rng):
@@ -150,8 +160,20 @@ def test_estimates_are_weighted_by_their_precision(rng):
         Candidate("a", "useless", Role.CORRECTION): noise[2],
     }
     how = calibration.calibrate(tried := trial(truth, means), 1)
-    np.testing.assert_allclose(np.ravel(list(how.weights.values())), [0.8, 0.2, 0], atol=0.02)
+    np.testing.assert_allclose(np.ravel(list(how.stack.weights.values())), [0.8, 0.2, 0], atol=0.02)
     np.testing.assert_allclose(how.apply(tried.predictions, tried.columns)[1], 0.8**0.5, rtol=0.03)
+
+
+def test_a_rival_counts_only_where_it_is_sure(rng):
+    truth, noise = rng.normal(size=20_000), rng.normal(size=(2, 20_000))
+    spread, key = np.resize([0.1, 10], len(truth)), Candidate("b", "rival", usual=False)
+    tried = trial(truth, {Candidate("a", "plain"): truth + noise[0]})
+    # It understates all its errors by half, which must not mislead the stack.
+    rival = Prediction({key: truth + spread * noise[1]}, rivals={key: np.log(spread / 2)})
+    tried = tried._replace(predictions=Predictions({**tried.predictions.stages, "b": rival}))
+    errors = tried.stacked(1)[1] - truth
+    assert errors[::2].std() < 0.12
+    assert errors[1::2].std() < 1.03
 
 
 def test_errors_follow_a_feature_and_intervals_their_tails(rng):
@@ -187,7 +209,8 @@ def test_draws_have_the_conditional_covariance(rng):
 )
 def test_records_take_their_steps_on_an_even_axis(time, steps):
     X = np.arange(len(time), dtype=float)[:, None]
-    rows, even = timeline.on_axis(X, np.array(time, float))
+    (rows, exact, step, origin), even = timeline.on_axis(X, np.array(time, float))
+    np.testing.assert_allclose(origin + step * exact[rows], time)
     assert rows.tolist() == steps
     assert np.array_equal(even[rows], X)
     assert np.isnan(even).sum() == max(steps) + 1 - len(time)

@@ -101,7 +101,9 @@ def test_similar_records_are_kriged(rng):
     gaps[0] = np.arange(p) < 10
     variances = gaps * rng.uniform(0.1, 1, (n, p))
     donors = kriging.Donors(values.T.copy(), variances.T.copy(), values @ P, np.arange(n))
-    found = kriging.corrections(np.where(gaps, np.nan, values), inverses(P, group(gaps)), donors)
+    found = kriging.corrections(
+        np.where(gaps, np.nan, values), inverses(P, group(gaps)), donors, 48
+    )
     for i in np.flatnonzero(gaps.any(axis=1))[:4]:
         m = gaps[i]
         squares = ((values[:, None] - values) ** 2 + variances[:, None] + variances)[..., ~m]

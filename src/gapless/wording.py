@@ -26,5 +26,6 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     table = [[repr(cell)[1:-1][:30] for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=False)])
+        for row in table
     ]

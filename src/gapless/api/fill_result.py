@@ -25,7 +25,7 @@ class FillResult:
         As `fill` was called.
     """
 
-    def __init__(self, outcome: "InMemory | Lazy", is_chunked: bool = False) -> None:
+    def __init__(self, outcome: InMemory | Lazy, is_chunked: bool = False) -> None:
         self._outcome, self._is_lazy = outcome, not isinstance(outcome, InMemory)
         self._needs_chunks = is_chunked and not self._is_lazy
         self.method, self.seed = outcome.options.method, outcome.options.seed

@@ -53,7 +53,7 @@ class Columns:
     def computed(self, records: Ints, sets: list[Ints]) -> list[NDArray[Any]]:
         return list(dask.compute(*(self.read(records, columns) for columns in sets)))
 
-    def apart(self) -> "Columns":
+    def apart(self) -> Columns:
         """For another pass over the data, which then keeps no chunk in memory for this one."""
         variables = {name: graph.apart(variable) for name, variable in self.variables.items()}
         return dataclasses.replace(self, variables=variables)

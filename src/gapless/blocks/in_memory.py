@@ -111,6 +111,6 @@ def fill(mosaic: Mosaic, X: Floats, asked: Bools, bounds: Floats, advance: Advan
         return join.part(X[span.low : span.high], pieces)
 
     with threads.serial_blas():
-        parts = map(part, mosaic.windows, mosaic.stretches)
+        parts = map(part, mosaic.windows, mosaic.stretches, strict=False)
         estimate = gathered(parts, mosaic.windows, X, mosaic.recipe.calibration)
     return Tiled(mosaic, X, wanted, bounds, estimate)

@@ -4,6 +4,7 @@
 covers everything; with Dask there are many. Neither's result depends on how they were chosen.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -21,7 +22,6 @@ from gapless.methods.fill.seams import Piece
 from gapless.methods.fill.tiling import Tile
 from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
-from gapless.numerics.lazy import cached
 
 # So many equal values, and no other, make a variable a constant.
 _FEWEST_OF_A_CONSTANT = 12
@@ -148,7 +148,7 @@ class Tiling:
         tiles = [tile._replace(columns=columns.searchsorted(tile.columns)) for tile in tiles]
         return Batch(columns, tiles, self.places.of(columns), self.is_trusted)
 
-    @cached
+    @functools.cached_property
     def _answering(self) -> Any:
         """A sparse matrix (column, tile), with 2 for the tile's core and 1 for its rim."""
         columns = np.concatenate([tile.answered for tile in self.tiles])

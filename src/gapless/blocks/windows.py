@@ -66,10 +66,10 @@ class Part(NamedTuple):
     stderr: NDArray[Any]
     filled: NDArray[Any]
 
-    def cut(self, records: slice) -> "Part":
+    def cut(self, records: slice) -> Part:
         return Part(*(array[records].copy() for array in self))
 
-    def without(self, unwanted: Bools) -> "Part":
+    def without(self, unwanted: Bools) -> Part:
         lost = self.filled & unwanted
         values, stderr = (np.where(lost, np.nan, part) for part in self[:2])
         return Part(values, stderr, self.filled & ~lost)

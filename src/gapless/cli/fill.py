@@ -1,7 +1,5 @@
 """`gapless fill`."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from pathlib import Path

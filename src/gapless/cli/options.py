@@ -1,7 +1,5 @@
 """What the subcommands share: their flags for files, and help in sections."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """The flags of `gapless fill --method regem`: MATLAB's options."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import click

@@ -1,7 +1,5 @@
 """The memory and the workers of a run that is too large to do at once."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from gapless.errors import InputError
 from gapless.numerics import machine, threads
 from gapless.numerics.arrays import Bools, Floats
-
-Word = TypeVar("Word", bound=str)
 
 # A job smaller than this is not worth asking the system about.
 _SMALL_JOB = 2**28
@@ -108,7 +106,7 @@ def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
     return int(number(name, value, accepts, lambda x: x.is_integer() and least <= x <= most))
 
 
-def choice(name: str, value: Any, choices: Sequence[Word]) -> Word:
+def choice[Word: str](name: str, value: Any, choices: Sequence[Word]) -> Word:
     """One of the choices, in any letter case."""
     for word in choices:
         if isinstance(value, str) and value.lower() == word:

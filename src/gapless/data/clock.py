@@ -18,13 +18,13 @@ class Clock:
     origin: Any = None  # the date or duration from which `time` counts seconds, if it has one
 
     @staticmethod
-    def of(time: Any, n: int, max_gap: Any = None) -> "Clock":
+    def of(time: Any, n: int, max_gap: Any = None) -> Clock:
         """From the caller's `time` and `max_gap`, for n records."""
         when, axes = _times(time, n)
         longest = None if max_gap is None else _longest(when, axes, max_gap)
         return Clock(when, longest, None if axes is None else axes.origins[0])
 
-    def since(self, other: "Clock") -> Floats | None:
+    def since(self, other: Clock) -> Floats | None:
         """Its times, counted from the other clock's origin if both have the same kind."""
         if self.time is None or self.origin is None or type(self.origin) is not type(other.origin):
             return self.time
@@ -39,7 +39,7 @@ class Clock:
         if not self.is_sorted:
             raise InputError("Data that are filled in pieces must be sorted by their time.")
 
-    def of_records(self, records: Ints | slice) -> "Clock":
+    def of_records(self, records: Ints | slice) -> Clock:
         return Clock(None if self.time is None else self.time[records], self.longest, self.origin)
 
     def too_long(self, gaps: Bools, series: Ints | None = None) -> Bools:

@@ -158,7 +158,7 @@ def _spelt_duration(text: str) -> Any:
 
     try:
         return None if text.strip().isdecimal() else pd.Timedelta(text).to_pytimedelta()
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return None
 
 

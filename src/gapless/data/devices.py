@@ -37,7 +37,7 @@ def chosen(device: Any, on_card: bool = False) -> Device:
     """The device that was asked for; by default, the one that holds the data."""
     if device is None:
         return "cuda" if on_card else "cpu"
-    name: Device = checks.choice("device", device, get_args(Device))
+    name: Device = checks.choice("device", device, get_args(Device.__value__))
     if name == "cuda":
         _check_card()
     return name

@@ -55,7 +55,7 @@ class Form(Protocol):
     def for_each_column(self, given: Any, default: float) -> Floats:
         """(p,), from what the caller gives for each variable."""
 
-    def read(self, data: Any, time: Any) -> "Matrix":
+    def read(self, data: Any, time: Any) -> Matrix:
         """New records of the same variables."""
 
 
@@ -93,7 +93,7 @@ class Matrix:
     def gaps(self) -> Bools:
         return np.isnan(self.X) if self.withheld is None else np.isnan(self.X) & ~self.withheld
 
-    def without_wild_values(self) -> "Matrix":
+    def without_wild_values(self) -> Matrix:
         """With typos and the like withheld from the fit, and named in the notes."""
         X, p = self.X, self.X.shape[1]
         found = [np.empty(0, np.int64)]

@@ -34,7 +34,7 @@ class Target(NamedTuple):
     drafts: Mapping[Path, Path]  # the temporary name of the output, and of each file beside it
     about: str  # the version and the command
 
-    def quoting(self, plan: object | None) -> "Target":
+    def quoting(self, plan: object | None) -> Target:
         """With the choices that the fill made, on the same line."""
         quoted = f" (plan: {'; '.join(str(plan).splitlines())})" if plan else ""
         return self._replace(about=self.about + quoted)
@@ -48,7 +48,7 @@ class Room(Protocol):
 
     def workspace(
         self, target: Target, inputs: Sequence[Path], size: float
-    ) -> "AbstractContextManager[Workspace]":
+    ) -> AbstractContextManager[Workspace]:
         """For a job that is not, and needs so many bytes of disk."""
 
 
@@ -56,13 +56,13 @@ class Document(Protocol):
     data: Any
     notes: list[str]
 
-    def hints(self, given: "Hints") -> "Hints":
+    def hints(self, given: Hints) -> Hints:
         """The user's, and what the file adds to them."""
 
-    def prepare(self, target: Target, given: "Hints", add_rows: bool) -> None:
+    def prepare(self, target: Target, given: Hints, add_rows: bool) -> None:
         """Refuse now what could not be written later."""
 
-    def write_fill(self, target: Target, result: "InMemory", draws: int) -> None: ...
+    def write_fill(self, target: Target, result: InMemory, draws: int) -> None: ...
 
 
 def companions(output: Path, parts: Sequence[str]) -> list[Path]:

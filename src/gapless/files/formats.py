@@ -83,7 +83,7 @@ def reading(path: Path, kind: Format) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (InputError, MemoryError, PermissionError):
+    except InputError, MemoryError, PermissionError:
         raise
     except Exception as error:
         cause = str(getattr(error, "strerror", None) or error).partition("\n")[0][:200]

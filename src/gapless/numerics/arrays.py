@@ -1,17 +1,17 @@
 """Names for the kinds of array that the package passes around."""
 
 import sys
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Bools: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Bools = NDArray[np.bool_]
 
 # Where the heaviest loops run. Arrays that are passed around are on the host either way.
-Device: TypeAlias = Literal["cpu", "cuda"]
+type Device = Literal["cpu", "cuda"]
 
 EPS = sys.float_info.epsilon
 

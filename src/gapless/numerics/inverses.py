@@ -1,5 +1,6 @@
 """For each pattern of a mask, the inverse of a positive definite matrix's part that it picks."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from gapless.numerics import lapack, linalg, threads
 from gapless.numerics.arrays import Floats, Ints, offsets
 from gapless.numerics.jit import kernel
-from gapless.numerics.lazy import cached
 from gapless.numerics.patterns import Patterns, add_blocks, slots_of, submatrix
 from gapless.numerics.simd import SPAN, WIDTH, aligned, load_block, padded, splat_block, store
 from gapless.numerics.sweep import panel_space, row_start, sweep, triangle_size
@@ -38,7 +38,7 @@ class Inverses:
         threads.each(task, self._shares)
         return out
 
-    @cached
+    @functools.cached_property
     def _shares(self) -> list[slice]:
         """The patterns of each task of `times`, which an iteration calls over and over."""
         widths = self.patterns.widths

@@ -10,19 +10,17 @@ import logging
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import caching, event
 from numba.extending import register_jitable
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 # Sums may be reordered so that they vectorize. NaN and infinity keep their meaning.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that Python calls."""
     # Numba checks a cached kernel against its own file only, not against the files of the
     # functions that it calls. It names the cache after __qualname__, so put their digest there.
@@ -51,12 +49,12 @@ class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def inner(function: F) -> F:
+def inner[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that kernels call. From Python it runs uncompiled."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Like `inner`, for a few lines that belong in the body of their caller's loop."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 

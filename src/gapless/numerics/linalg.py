@@ -1,7 +1,7 @@
 """Dense products and eigenpairs, shared out over the thread pool."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from gapless.numerics import lapack, threads, tridiagonal
 from gapless.numerics.arrays import EPS, Device, Floats, Ints
 from gapless.numerics.jit import kernel
 from gapless.numerics.simd import SPAN, aligned, load_block, padded, store
-
-Size = TypeVar("Size", int, Ints)
 
 # Costs are one core's seconds on the machine of docs/benchmarks.md. Only their ratios matter.
 SECONDS_PER_FLOP = 1e-11
@@ -28,7 +26,7 @@ _LEAST_GAP = 1e-9
 _MOST_STEPS = 12
 
 
-def eigh_seconds(size: Size) -> Floats:
+def eigh_seconds[Size: (int, Ints)](size: Size) -> Floats:
     """Fitted to LAPACK's `dsyevd` from 20 to 1000 rows."""
     rows = np.asarray(size, float)
     return 1e-5 + 3.3e-8 * rows**2 + 4.8e-11 * rows**3

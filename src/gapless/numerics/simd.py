@@ -13,7 +13,7 @@ import ctypes
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import llvmlite.binding
 import numpy as np
@@ -25,8 +25,8 @@ from numpy.typing import NDArray
 
 from gapless.numerics.arrays import Floats
 
-Lanes: TypeAlias = NDArray[np.float64]
-Index: TypeAlias = tuple[int, ...]
+type Lanes = NDArray[np.float64]
+type Index = tuple[int, ...]
 
 
 def _has_wide_registers() -> bool:

@@ -13,16 +13,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from gapless.numerics import machine
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Handing a task to a thread takes about 50 µs, so shorter tasks than this lose more than they gain.
 SHORTEST_TASK = 3e-4
@@ -69,7 +66,7 @@ def split_unevenly(seconds: NDArray[np.floating], at_least: int = 1) -> list[sli
     return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
-def imap(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+def imap[T, R](function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
     """The results in the tasks' order, of which only a few exist at any time."""
     threads = count() if len(tasks) > 1 else 1
     if threads == 1:
@@ -89,7 +86,7 @@ def imap(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
                 future.cancel()
 
 
-def one_pass(function: Callable[[slice], R], length: int, seconds: float) -> list[R]:
+def one_pass[R](function: Callable[[slice], R], length: int, seconds: float) -> list[R]:
     """The results of a quick pass through memory, in a part for each thread.
 
     The caller takes a part itself and BLAS is left alone, which saves 0.2 ms: a pass over a
@@ -100,17 +97,17 @@ def one_pass(function: Callable[[slice], R], length: int, seconds: float) -> lis
     return [function(first), *(future.result() for future in futures)]
 
 
-def spread_over(function: Callable[[int], R], count: int, seconds: float) -> list[R]:
+def spread_over[R](function: Callable[[int], R], count: int, seconds: float) -> list[R]:
     """The results for 0, 1, …, from the pool if together they take long enough."""
     return list((imap if seconds > count * SHORTEST_TASK else map)(function, range(count)))
 
 
-def each(function: Callable[[T], object], tasks: Sequence[T]) -> None:
+def each[T](function: Callable[[T], object], tasks: Sequence[T]) -> None:
     """Run tasks that write their own results."""
     deque(imap(function, tasks), maxlen=0)
 
 
-def long_blas_call(function: Callable[[], R]) -> R:
+def long_blas_call[R](function: Callable[[], R]) -> R:
     """Run one long LAPACK call on BLAS's own threads, without holding up Ctrl-C."""
     if hasattr(_local, "in_pool"):
         return function()

@@ -94,7 +94,7 @@ class _InOrder:
     order: Ints | None  # None if they were sorted already
 
     @staticmethod
-    def of(matrix: Matrix, job: Job) -> "_InOrder":
+    def of(matrix: Matrix, job: Job) -> _InOrder:
         if job.time is None or job.clock.is_sorted:
             return _InOrder(matrix, matrix.X, job.clock, None)
         order = np.argsort(job.time)

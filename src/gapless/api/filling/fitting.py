@@ -46,7 +46,7 @@ def on_matrix(matrix: Matrix, options: Options, advance: Advance = _silent) -> I
     return InMemory(matrix, job, options, fit(advance), None)
 
 
-def on_sample(options: Options) -> "functools.partial[InMemory]":
+def on_sample(options: Options) -> functools.partial[InMemory]:
     """The function that fits a sample or a window, whole. Long gaps are emptied afterwards."""
     sizes = options.sizes._replace(sample=2**62)
     return functools.partial(on_matrix, options=options._replace(max_gap=None, sizes=sizes))

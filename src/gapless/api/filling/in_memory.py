@@ -17,6 +17,7 @@ from gapless.methods.fill.calibration import Hidden
 from gapless.methods.fill.plan import Plan
 from gapless.methods.fill.validation import FEWEST
 from gapless.numerics.arrays import Bools, Floats, Ints
+from gapless.wording import counted
 
 _MOST_NAMED = 10
 
@@ -68,7 +69,7 @@ class InMemory(Filled):
         is_empty = np.isnan(cells.matrix.X).all(axis=0)
         return np.flatnonzero(is_empty & ~cells.estimated.any(axis=0))
 
-    def excerpt(self) -> "InMemory":
+    def excerpt(self) -> InMemory:
         """What a report shows, which here is everything."""
         return self
 
@@ -77,7 +78,7 @@ class InMemory(Filled):
         return self._fit_later() if self._fit_later else self._fitted
 
     @functools.cached_property
-    def model(self) -> "FillModel":
+    def model(self) -> FillModel:
         return FillModel(self.cells, self.method)
 
     @property
@@ -135,15 +136,14 @@ class InMemory(Filled):
 
 def _blanks_named(matrix: Matrix, records: Bools, columns: Ints) -> list[str]:
     """The rows of a table and the series of a panel that had no value, and so stay empty."""
-    if matrix.absent is not None:  # Its series lie side by side.
-        kind, count, name = "series", len(columns), lambda k: matrix.form.column_name(columns[k])
-    else:
-        rows = np.flatnonzero(records)
-        kind, count, name = "record", len(rows), lambda k: matrix.form.record_name(rows[k])
-    some = ", ".join(map(name, range(min(count, _MOST_NAMED))))
+    form, is_panel = matrix.form, matrix.absent is not None
+    places = columns if is_panel else np.flatnonzero(records)
+    if not (count := len(places)):
+        return []
+    some = map(form.column_name if is_panel else form.record_name, places[:_MOST_NAMED].tolist())
     more = f" and {count - _MOST_NAMED:,} more" * (count > _MOST_NAMED)
-    what = f"{count:,} {kind}" + "s" * (count > 1 and kind == "record")
-    return [f"Left empty: {what} without any value ({some}{more})."] * bool(count)
+    what = f"{count:,} series" if is_panel else counted(count, "record")
+    return [f"Left empty: {what} without any value ({', '.join(some)}{more})."]
 
 
 def validation_of(hidden: Hidden | None, errors: Floats, columns: Ints, data: Matrix) -> Validation:

@@ -144,7 +144,7 @@ def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
         )
     except InputError:
         raise
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{accepts}.") from None
     if not (lower <= upper).all():
         raise InputError(f"{accepts}, with the lower one at most the upper one and neither NaN.")

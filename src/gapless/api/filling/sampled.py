@@ -30,7 +30,7 @@ class Sample:
     is_trusted: bool  # or else each window is searched for wild values, to leave them out
 
     @staticmethod
-    def of(records: Matrix, fit: Callable[[Matrix], InMemory], is_trusted: bool) -> "Sample":
+    def of(records: Matrix, fit: Callable[[Matrix], InMemory], is_trusted: bool) -> Sample:
         fitted = fit(_like(records, records.X, records.time, is_trusted))
         assert fitted.model is not None  # It is fitted now, even if the sample has no gap.
         return Sample(fitted, fit, is_trusted)
@@ -89,7 +89,7 @@ class Windowed:
         spans: list[Span],
         plan: Plan | None,
         advance: Advance,
-    ) -> "Windowed":
+    ) -> Windowed:
         def part(span: Span) -> Part:
             advance(1 / len(spans))
             return sample.fill(X[span.low : span.high], clock.of_records(span.read).time)

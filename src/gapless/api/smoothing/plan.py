@@ -49,7 +49,7 @@ class Plan:
         options = options._replace(weights=weights)
         return arrays.run(y.reshape(len(x[0]), -1), x, options, warns=False)
 
-    def part(self, index: Mapping[Hashable, Ints]) -> "Plan":
+    def part(self, index: Mapping[Hashable, Ints]) -> Plan:
         """For these cells along some of the dimensions. Numbers are taken modulo."""
         index = {dim: which % self.sizes[dim] for dim, which in index.items()}
         axes = {name: axis.isel(index, missing_dims="ignore") for name, axis in self.axes.items()}

@@ -332,7 +332,12 @@ def _time_notes(table: Meaning) -> list[str]:
         if table.arrangement.names is None and (repeats := len(time.known) - time.count):
             lines.append(f"Taken in their order: {counted(repeats, 'row')} with a repeated time.")
         return lines
-    if hints.time is False or hints.by or table.frame.shape[1] == 1 or table.arrangement.is_wide_panel:
+    if (
+        hints.time is False
+        or hints.by
+        or table.frame.shape[1] == 1
+        or table.arrangement.is_wide_panel
+    ):
         return []
     effect = "are taken as even steps" if len(table.measured) == 1 else "have no order"
     if time:

@@ -1,4 +1,4 @@
-"""Recognizes a wide panel: a table with a row for each series, and years or dates as its columns."""
+"""Recognizes a wide panel: a row for each series, and years or dates as the columns."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def times_of(headings: Sequence[Any], form: str | None) -> pd.Series | None:
 
 
 def key(labels: Sequence[Label], rows: Any) -> pd.Index:
-    """The first label that tells the rows apart: one in words, or else any, or else their numbers."""
+    """The first label that tells the rows apart, best one in words; or else their numbers."""
     keys = [label.values[rows].rename(label.name) for label in labels]
     unique = [key for key in keys if key.is_unique and not key.hasnans]
     return min(unique, key=lambda key: key.dtype.kind in "iuf", default=pd.Index(rows))

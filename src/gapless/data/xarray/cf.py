@@ -109,7 +109,7 @@ def moments(name: Hashable, variable: xr.Variable) -> NDArray[Any]:
         )
         try:
             return xr.coders.CFDatetimeCoder().decode(stored).values
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return stored.values
 
 

@@ -111,7 +111,7 @@ def _variable(trees: Sequence[Tree], path: str, name: Hashable, dim: Hashable) -
 
 def _equal(one: xr.Variable, other: xr.Variable) -> bool:
     if one.values.dtype.kind == "O":  # Its items may be arrays themselves.
-        return all(map(np.array_equal, one.values.flat, other.values.flat))
+        return all(map(np.array_equal, one.values.flat, other.values.flat, strict=False))
     return bool(one.equals(other))
 
 

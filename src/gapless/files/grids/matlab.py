@@ -85,7 +85,7 @@ class MatFile:
 
     def _joined(self, files: list[Variables]) -> Variables:
         """What has an entry for each record, end to end. All else must be the same in each file."""
-        parts = list(map(self._dataset, self._paths, files))
+        parts = list(map(self._dataset, self._paths, files, strict=False))
         for path, saved, part in zip(self._paths, files, parts, strict=True):
             if self._dim not in part.dims:
                 raise InputError(f"{path} does not continue the records of {self._paths[0]}.")
@@ -108,7 +108,7 @@ class MatFile:
                     joined[name] = np.concatenate(values, axis)
                 elif not is_same:
                     raise ValueError
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 cause = "only MATLAB can read" if first is None else "differs between the files"
                 raise InputError(
                     f"A join of {named(self._paths)} would lose {name!r}, which {cause}. "
@@ -205,7 +205,7 @@ def _equal(one: Any, other: Any) -> bool:
     if isinstance(one, dict):
         return list(one) == list(other) and _equal(list(one.values()), list(other.values()))
     if isinstance(one, list | tuple):
-        return len(one) == len(other) and all(map(_equal, one, other))
+        return len(one) == len(other) and all(map(_equal, one, other, strict=False))
     if scipy.sparse.issparse(one):
         return bool(one.shape == other.shape and not (one != other).nnz)
     if not isinstance(one, np.ndarray):

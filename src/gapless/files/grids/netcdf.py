@@ -37,7 +37,7 @@ def _version(source: Any, size: int) -> str:
 
 
 @contextlib.contextmanager
-def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator["Store"]:
+def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator[Store]:
     assert tree.path is not None
     shutil.copyfile(tree.path, path)
     with _opened(path, "a", "NETCDF4") as file:
@@ -46,7 +46,7 @@ def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> It
 
 
 @contextlib.contextmanager
-def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator["Store"]:
+def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator[Store]:
     """A new file with the tree's groups, dimensions, attributes and variables, but no values."""
     with contextlib.ExitStack() as stack:
         source, version = None, "NETCDF4"

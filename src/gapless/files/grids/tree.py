@@ -27,7 +27,7 @@ class Tree(NamedTuple):
     def root(self) -> xr.Dataset:
         return self.groups[ROOT]
 
-    def with_root(self, root: xr.Dataset) -> "Tree":
+    def with_root(self, root: xr.Dataset) -> Tree:
         return Tree(self.groups | {ROOT: root}, self.path, False)
 
 
@@ -79,7 +79,7 @@ def _is_damaged_classic(path: Path) -> bool:
         if file.peek()[:4] in (b"CDF\x01", b"CDF\x02"):
             try:
                 scipy.io.netcdf_file(file, mmap=True).close()
-            except (ValueError, LookupError):
+            except ValueError, LookupError:
                 return True
     return False
 

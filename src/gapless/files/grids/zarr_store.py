@@ -25,7 +25,7 @@ def can_be_copied(tree: Tree, added_bytes: int) -> bool:
 
 
 @contextlib.contextmanager
-def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator["Store"]:
+def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator[Store]:
     assert tree.path is not None
     for folder, _, names in os.walk(tree.path, followlinks=True):  # Without its permissions.
         (target := path / Path(folder).relative_to(tree.path)).mkdir()
@@ -39,7 +39,7 @@ def copy_of(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> It
 
 
 @contextlib.contextmanager
-def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator["Store"]:
+def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Iterator[Store]:
     """A new store with the tree's groups, attributes and variables, but no values."""
     is_old = tree.path and formats.of(tree.path) == "Zarr" and (tree.path / ".zgroup").exists()
     with _finishing():

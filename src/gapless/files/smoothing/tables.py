@@ -125,7 +125,7 @@ def _grid_table(axes: dict[str, Any], like: Table) -> Table:
         )
         for axis in axes.values()
     ]
-    cells = pa.table(list(map(pa.Array.take, columns, index)), list(axes))
+    cells = pa.table(list(map(pa.Array.take, columns, index, strict=False)), list(axes))
     return dataclasses.replace(tables.bare(cells), mark=like.mark)
 
 

@@ -34,7 +34,9 @@ def read(paths: Sequence[Path], reading: Reading, asked: Collection[str] = ()) -
     if kind == "Parquet":
         from gapless.files.tables import parquet
 
-        return tables.joined(list(map(parquet.read, paths, parquet.source_of(paths))), paths)
+        return tables.joined(
+            list(map(parquet.read, paths, parquet.source_of(paths), strict=False)), paths
+        )
     parts = [
         (workbook.read if kind == "Excel" else _read_text)(path, reading, asked) for path in paths
     ]

@@ -116,7 +116,7 @@ def as_text(column: pa.ChunkedArray | pa.Array, mark: Mark) -> pa.Array:
         cells = _coarsest(cells)
     try:
         text = _whole(cells.cast(TEXT))
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:
         raise InputError(
             f"Cells of type {cells.type} would be lost as text. Write Parquet."
         ) from None

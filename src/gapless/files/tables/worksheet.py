@@ -145,7 +145,7 @@ class Worksheet:
         at = self.keys.searchsorted(keys)
         return at, np.append(self.keys, -1)[at] == keys
 
-    def with_rows(self, rows: Ints, inserted: Ints | None = None) -> "Worksheet":
+    def with_rows(self, rows: Ints, inserted: Ints | None = None) -> Worksheet:
         """With an element for each of these rows. The `inserted` ones first push others down."""
         sheet = self
         if inserted is not None and len(self.rows) and inserted[0] <= self.rows[-1]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -106,8 +106,9 @@ class Trial(NamedTuple):
     stretches: Ints  # of neighbouring records, within which errors may be alike
     boosts: Floats  # the corrections by trees that have not seen the value
 
-    def part(self, which: Bools) -> "Trial":
-        return Trial(self.predictions.part(which), *(array[which] for array in self[1:]))
+    def part(self, which: Bools) -> Trial:
+        arrays: list[Any] = [array[which] for array in self[1:]]
+        return Trial(self.predictions.part(which), *arrays)
 
     def stacked(self, p: int) -> tuple[Stack, Floats]:
         """The weights, and the weighted sums."""

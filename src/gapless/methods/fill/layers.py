@@ -21,7 +21,7 @@ class Layers(NamedTuple):
     signs: Floats  # of each layer, which make most correlations positive
     coupling: Floats  # the correlations, with those signs
 
-    def of(self, columns: Ints) -> "Layers":
+    def of(self, columns: Ints) -> Layers:
         return self._replace(numbers=self.numbers[columns])
 
     def kernel(self) -> Floats:

@@ -31,7 +31,7 @@ class Transform:
     spread: Floats
     highest: Floats
 
-    def of(self, columns: Ints) -> "Transform":
+    def of(self, columns: Ints) -> Transform:
         return Transform(*(part[columns] for part in vars(self).values()))
 
     def forward(self, Z: Floats) -> Floats:

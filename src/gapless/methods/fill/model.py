@@ -1,5 +1,6 @@
 """The stages, fitted to a few hundred variables at most, and the calibration that weighs them."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +17,6 @@ from gapless.methods.fill.tiling import Tile
 from gapless.methods.fill.trials import Calibrations
 from gapless.numerics import threads
 from gapless.numerics.arrays import Bools, Floats, Ints
-from gapless.numerics.lazy import cached
 
 # Is told of each further share of the work that is done.
 Advance = Callable[[float], None]
@@ -37,7 +37,7 @@ class Model:
     def plan(self) -> Plan:
         return self.problem.plan
 
-    @cached
+    @functools.cached_property
     def estimate(self) -> Estimate:
         return self._fill(self.problem.Z, self.problem.axis, self.plan.timed, new=False)
 

@@ -57,7 +57,7 @@ class Prediction:
 
     The stages' `log_spread` add up to the logarithm of the model's own standard error: the first
     stage gives one, and each later stage that has a spread says by how much it narrows it.
-    `margin` is a variance that is added after calibration, for a risk that no hidden value can show.
+    `margin` is a variance to add after calibration, for a risk that no hidden value can show.
 
     A mean that comes from a model of its own is a rival of the Gaussian model's. `rivals` has the
     logarithm of its standard error, by which stacking tells where it can be trusted.
@@ -105,7 +105,7 @@ class Predictions:
         return {key: part for own in self.stages.values() for key, part in own.rivals.items()}
 
     @property
-    def gaussian(self) -> "Predictions":
+    def gaussian(self) -> Predictions:
         """Those of the stages before the first that has a rival."""
         return Predictions(dict(takewhile(lambda item: not item[1].rivals, self.stages.items())))
 
@@ -129,13 +129,13 @@ class Predictions:
         plain = np.sqrt(errors * np.minimum(errors, np.exp(self.log_spread)))
         return np.maximum(errors, np.hypot(plain, np.sqrt(margin)))
 
-    def without(self, *names: str) -> "Predictions":
+    def without(self, *names: str) -> Predictions:
         return Predictions({name: own for name, own in self.stages.items() if name not in names})
 
-    def without_inputs(self) -> "Predictions":
+    def without_inputs(self) -> Predictions:
         return Predictions({name: replace(own, inputs={}) for name, own in self.stages.items()})
 
-    def part(self, which: Bools) -> "Predictions":
+    def part(self, which: Bools) -> Predictions:
         """For some of the cells."""
         return _combined([self], lambda arrays: arrays[0][which])
 

@@ -34,7 +34,7 @@ class Places(NamedTuple):
     points: Floats | None
     layers: Layers
 
-    def of(self, columns: Ints) -> "Places":
+    def of(self, columns: Ints) -> Places:
         return Places(
             None if self.points is None else self.points[columns], self.layers.of(columns)
         )
@@ -60,7 +60,7 @@ class Recipe:
 
 
 def learn(posed: Problem, tiles: list[Tile], advance: Advance) -> tuple[Recipe, Hidden | None]:
-    """The problem holds the columns of the sample's tiles. Also returns the values that were hidden."""
+    """From a problem that holds the sample's tiles. Also returns the values that were hidden."""
     masks = trials.masks(posed)
     # Tiles take turns at the rounds. Together they still try every kind of gap, at half the cost.
     turns = min(len(tiles), len(masks), 2)

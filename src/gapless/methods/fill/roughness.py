@@ -38,7 +38,10 @@ def matched(scores: Floats, asked: Bools, targets: Floats) -> Floats:
         follows, given = _follows(steps[cells], columns[cells]), scores.take(cells, axis=1)
         own, pairs = given, np.flatnonzero(follows)[:: len(cells) // 500 + 1]
         for memory in _MEMORIES if len(pairs) else ():
-            if np.median(abs(own[:, pairs] - own[:, pairs - 1])) <= _SLACK * targets[columns[cells[0]]]:
+            if (
+                np.median(abs(own[:, pairs] - own[:, pairs - 1]))
+                <= _SLACK * targets[columns[cells[0]]]
+            ):
                 break
             _smooth(given, follows, memory, own := np.empty(given.shape))
             own /= np.sqrt(np.mean(own**2, axis=0))

@@ -46,7 +46,7 @@ def rounds(
         else:
             mask |= (rng.random(own.shape) < _LEAST_SHARE) & ~own
         if turn % 2 and not (ordered or scattered) and np.mean(counts == 0) > 0.2:
-            # On a complete record, a copy of a gap poses exactly the problem that its original does.
+            # On a complete record, a copy of a gap poses the same problem as its original.
             mask &= (counts == 0)[:, None]
         if scattered:  # All of the copy would make the gaps twice as dense as they are.
             mask &= rng.random(mask.shape) < max(
@@ -68,7 +68,7 @@ def persist(gaps: Bools) -> bool:
 
 
 def come_in_runs(gaps: Bools) -> bool:
-    """Whether gaps last longer than they would by chance, as they do if the rows are in an order."""
+    """Whether gaps last longer than by chance, as they do if the rows are in an order."""
     shares = gaps.mean(axis=0)
     by_chance = len(gaps) * (shares @ shares)
     lasting = np.count_nonzero(gaps[1:] & gaps[:-1])
@@ -110,4 +110,5 @@ def _leave_enough(mask: Bools, gaps: Bools, ordered: bool, rng: np.random.Genera
         if n == 1:
             mask &= rng.random(p) < kept
         else:
-            mask &= (rng.random(n) < kept)[np.arange(n) // (max(n // 40, 1) if ordered else 1), None]
+            length = max(n // 40, 1) if ordered else 1  # Whole stretches stay or go.
+            mask[rng.random(n)[np.arange(n) // length] >= kept] = False

@@ -49,7 +49,7 @@ def along_axes(samples: Scattered | Gridded) -> Correlation:
     else:
         return Correlation()
     spacing = tuple(float(np.ptp(axis)) / max(len(axis) - 1, 1) for axis in axes)
-    return Correlation(tuple(map(_neighbours, axes, lines)), spacing)
+    return Correlation(tuple(map(_neighbours, axes, lines, strict=False)), spacing)
 
 
 def _lines(columns: Floats) -> Floats:

@@ -28,7 +28,7 @@ class Nodes(NamedTuple):
     size: int
 
     @staticmethod
-    def over(low: float, high: float, longest_step: float) -> "Nodes":
+    def over(low: float, high: float, longest_step: float) -> Nodes:
         """The step is a power of two, so that no node is rounded, however far from 0 they lie."""
         step = 2.0 ** math.floor(math.log2(longest_step))
         return Nodes(low - low % step, step, int((high - low) / step) + 6)

@@ -40,7 +40,7 @@ class Result:
         index, share = map(np.concatenate, zip(*self._holes, strict=True))
         return index, share
 
-    def replace(self, index: Ints, other: "Result", places: Ints) -> None:
+    def replace(self, index: Ints, other: Result, places: Ints) -> None:
         """Take these queries, which include all the holes, from these places of another result."""
         self.rows[:, index] = other.rows[:, places]
         self._holes.clear()

@@ -82,7 +82,7 @@ class Local:
     def needs_places(self) -> bool:
         return self.anchored or self.on_sphere
 
-    def at_nodes(self) -> "Local":
+    def at_nodes(self) -> Local:
         """The fit to interpolate between. It takes half the tolerance, and keeps well clear of
         holes and ridges, so that none can lie between two nodes."""
         low, high, tolerance, _ = self.limits

@@ -52,7 +52,7 @@ class Scattered:
     def is_sorted(self) -> bool:
         return bool(self._sorted)
 
-    def moved(self, points: Floats, origins: Ints) -> "Scattered":
+    def moved(self, points: Floats, origins: Ints) -> Scattered:
         """The samples numbered `origins`, at these points."""
         columns = self.columns.take(origins, axis=1)
         return Scattered(points, columns, self.units, Box.around(points), self.weights)

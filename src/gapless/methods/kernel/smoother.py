@@ -130,7 +130,7 @@ def _same_or(places: Queries, queries: Queries) -> Queries:
     if (
         isinstance(places, Grid)
         and isinstance(queries, Grid)
-        and all(map(np.array_equal, places.axes, queries.axes))
+        and all(map(np.array_equal, places.axes, queries.axes, strict=False))
     ):
         return places
     return queries

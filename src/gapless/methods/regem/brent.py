@@ -5,19 +5,16 @@ SciPy's `minimize_scalar(method="bounded")` takes the same steps, but kernels ca
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 from gapless.numerics.arrays import EPS
 from gapless.numerics.jit import inner
-
-T = TypeVar("T")
 
 _GOLDEN = (3 - math.sqrt(5)) / 2
 _MOST_STEPS = 500
 
 
 @inner
-def minimize(
+def minimize[T](
     f: Callable[[float, T], float], given: T, low: float, high: float, tolerance: float
 ) -> float:
     """A local minimum of `f(x, given)`, to within the tolerance."""

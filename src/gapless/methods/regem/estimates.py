@@ -55,7 +55,9 @@ def collect(
 
     left = np.zeros(sample.patterns.size, bool)
     left[which] = True
-    for solved, blocks in threads.imap(task, threads.split_unevenly(seconds, sizes.sum() // room)):
+    for solved, blocks in threads.imap(
+        task, threads.split_unevenly(seconds, int(sizes.sum()) // room)
+    ):
         add_blocks(out.residual, sample.patterns, solved, blocks)
         left[solved] = False
         advance(len(solved))

@@ -6,13 +6,11 @@ the missing variables that each principal component explains.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gapless.methods.regem.brent import minimize
 from gapless.numerics.arrays import EPS, Floats
 from gapless.numerics.jit import inline
-
-T = TypeVar("T")
 
 
 class Rules(NamedTuple):
@@ -54,7 +52,9 @@ def upper_bound(d: Floats, trace: float, rules: Rules) -> float:
 
 
 @inline
-def search(gcv: Callable[[float, T], float], given: T, low: float, high: float, dof: int) -> float:
+def search[T](
+    gcv: Callable[[float, T], float], given: T, low: float, high: float, dof: int
+) -> float:
     """The h that minimizes `gcv(h, given)`. The lower bound wins where the bounds cross."""
     low, high = math.sqrt(max(low, EPS)), math.sqrt(high)
     return low if low >= high else minimize(gcv, given, low, high, resolution(dof))

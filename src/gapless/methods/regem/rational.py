@@ -31,7 +31,7 @@ class Window(NamedTuple):
     nodes: Floats
     weights: Floats
 
-    def in_registers(self) -> "Window":
+    def in_registers(self) -> Window:
         """Filled up for vector instructions, with copies of the last node that weigh nothing."""
         spare = 0, -len(self.nodes) % NODE_MULTIPLE
         nodes, weights = np.pad(self.nodes, spare, "edge"), np.pad(self.weights, spare)

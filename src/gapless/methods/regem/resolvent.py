@@ -12,6 +12,7 @@ This file prepares what the patterns share. `resolvent_kernel` works through the
 `cuda` on a GPU, and both leave the statistics to `resolvent_search`.
 """
 
+import functools
 import threading
 
 import numpy as np
@@ -23,7 +24,6 @@ from gapless.methods.regem.resolvent_search import Spectrum
 from gapless.methods.regem.sample import Sample
 from gapless.numerics import linalg, sweep, threads
 from gapless.numerics.arrays import Floats, Ints, offsets
-from gapless.numerics.lazy import cached
 from gapless.numerics.simd import WIDTH, aligned, padded
 
 # Past this condition number of C + μI, rounding would show beside the interpolation's error.
@@ -56,7 +56,7 @@ class Eigenbasis:
 
         threads.each(orient, threads.split(p, V.size * 2e-9))
 
-    @cached
+    @functools.cached_property
     def scores(self) -> Floats:
         return linalg.product(self._Z, self.V[:, : len(self.V)])
 

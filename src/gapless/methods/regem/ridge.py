@@ -100,7 +100,7 @@ def _by_resolvent(
         some, declined = _worthwhile(some, cost, exact, setup)
         if len(some):
             some = resolvent.solve(sample, basis, window, some, rules, out, advance, on_card)
-        hopeless = np.array([np.isnan(out.parameter[slots(k)]).any() for k in some], bool)
+        hopeless = np.array([np.isnan(out.parameter[slots(k)]).any() for k in some.tolist()], bool)
         left.extend([declined, some[hopeless]])
         return some[~hopeless]
 
@@ -109,7 +109,7 @@ def _by_resolvent(
         pilots = which[:: len(which) // _PILOTS]
         left.append(attempt(pilots, _ANYWHERE))
         if len(solved := np.setdiff1d(pilots, np.concatenate(left))):
-            expected = _around(np.concatenate([out.parameter[slots(k)] for k in solved]))
+            expected = _around(np.concatenate([out.parameter[slots(k)] for k in solved.tolist()]))
         which = np.setdiff1d(which, pilots)
     which = attempt(which, expected)
     if len(which) and not rules.given and expected != _ANYWHERE:
@@ -120,7 +120,7 @@ def _by_resolvent(
 def _pilots_pay(sample: Sample, which: Ints, rules: gcv.Rules) -> bool:
     """They save about half of the nodes, and cost a table of their own."""
     nodes = rational.NODE_MULTIPLE
-    saving = resolvent.seconds(sample, nodes, rules)[which].sum()
+    saving = float(resolvent.seconds(sample, nodes, rules)[which].sum())
     return len(which) >= _PILOTS_FROM and saving > 10 * resolvent.table_seconds(sample, nodes)
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from importlib import resources
-from typing import Any, TypeAlias
+from typing import Any
 
 import cupy
 import cupyx
@@ -13,7 +13,7 @@ from gapless.numerics import threads
 from gapless.numerics.arrays import Floats
 
 # A CuPy array. Its methods queue work on the card, and return before that work is done.
-OnCard: TypeAlias = Any
+type OnCard = Any
 
 # Large arrays cross in pieces of this many values: 8 MiB.
 _PIECE = 2**20

@@ -6,6 +6,7 @@ smaller matrix to invert is that of its values: T = Σ − Σ G Σ with G = (Σ_
 formed, so the products with Σ serve all such records at once.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ import numpy as np
 from gapless.numerics import linalg
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.inverses import Inverses, inverse, inverses
-from gapless.numerics.lazy import cached
 from gapless.numerics.patterns import Patterns, group
 
 # A record is scant from this share and this count of gaps. Below, the products cost what they save.
@@ -32,16 +32,16 @@ class Gaps:
         self.scant = np.flatnonzero(counts >= max(_SCANT * p, _FEWEST_GAPS))
         self.worth_splitting = np.sum((counts[self.scant] / p) ** 3) > 1.5
 
-    @cached
+    @functools.cached_property
     def counts(self) -> Ints:
         """Of each variable's gaps."""
         return np.count_nonzero(self.mask, axis=0)
 
-    @cached
+    @functools.cached_property
     def whole(self) -> Patterns:
         return group(self.mask)
 
-    @cached
+    @functools.cached_property
     def split(self) -> tuple[Patterns, Patterns]:
         """The gaps of all records but the scant ones, and the values of those."""
         others = self.mask.copy()

@@ -4,6 +4,7 @@ A model that has seen its own filled values trusts them. So the records are spli
 filled with an S made from the others, and the weights climb the likelihood of held-out records.
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.methods.fill.covariance.terms import Prior
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
-from gapless.numerics.lazy import cached
 
 _RUNS_PER_FOLD = 6
 # So many folds are filled side by side, and the next ones see their new values. All at once would
@@ -54,7 +54,7 @@ class _Moments(NamedTuple):
         count = max(self.records, 1e-9)
         return self.squares.diagonal() / count - (self.sums / count) ** 2
 
-    def less(self, other: "_Moments") -> "_Moments":
+    def less(self, other: _Moments) -> _Moments:
         return _Moments(
             self.records - other.records, self.sums - other.sums, self.squares - other.squares
         )
@@ -70,7 +70,7 @@ class Covariance:
     moments: list[_Moments]
     guesses: list[Floats]  # at each fold's leading modes
 
-    @cached
+    @functools.cached_property
     def overall(self) -> Gaussian:
         """For records that none of the folds has seen."""
         means, covariances = zip(

@@ -1,5 +1,6 @@
 """The distribution of a record, and its gaps' conditional mean."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,6 @@ from gapless.methods.fill.covariance.conditional import Conditional, Gaps, condi
 from gapless.numerics import lapack
 from gapless.numerics.arrays import Floats
 from gapless.numerics.inverses import inverse
-from gapless.numerics.lazy import cached
 
 _LEAST_VARIANCE = 3e-14
 
@@ -18,11 +18,11 @@ class Gaussian:
     mean: Floats
     covariance: Floats
 
-    @cached
+    @functools.cached_property
     def precision(self) -> Floats:
         return inverse(self.covariance.copy())
 
-    @cached
+    @functools.cached_property
     def whitener(self) -> Floats:
         """Σ^(−½). Being symmetric, it is nearly the same in every fold and in overlapping tiles."""
         d, V = np.linalg.eigh(self.covariance)

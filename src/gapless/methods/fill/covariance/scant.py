@@ -35,7 +35,7 @@ class _Split(NamedTuple):
     residual: Floats  # a covariance
 
     @staticmethod
-    def of(whole: Gaussian, scant: Bools) -> "_Split":
+    def of(whole: Gaussian, scant: Bools) -> _Split:
         rest = Gaussian(whole.mean[~scant], whole.covariance[np.ix_(~scant, ~scant)])
         residual = inverse(whole.precision[np.ix_(scant, scant)])
         slopes = -whole.precision[np.ix_(~scant, scant)] @ residual
@@ -73,7 +73,7 @@ def mended(
     known = [_predictors(rest, Z.compress(~scant, axis=1)) for Z in parts]
     coefficients = np.array([split.coefficients for split in splits])
     Y = np.vstack(parts)[:, scant]
-    em_misses = Y - np.vstack(list(map(np.matmul, known, coefficients)))
+    em_misses = Y - np.vstack(list(map(np.matmul, known, coefficients, strict=False)))
     modes, neglected = _leading_modes(rest)
     if prior.kernels is None:  # The fewer they are, the more values come back through the fills.
         em_misses *= 1 + modes.shape[1] / counts[scant]

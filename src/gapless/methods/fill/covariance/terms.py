@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     kernels: Floats  # K itself, in the data's unit
 
     @staticmethod
-    def of(vector: Floats, prior: "Prior") -> "Terms":
+    def of(vector: Floats, prior: Prior) -> Terms:
         """The inverse of `stacked`."""
         sample, diagonal, modes = vector[:3]
         if prior.kernels is None:

@@ -25,7 +25,7 @@ class Decomposition:
     dynamics: Floats  # of each column's trend
 
     @staticmethod
-    def fit(Y: Floats, time: Floats, periods: Sequence[float]) -> "Decomposition":
+    def fit(Y: Floats, time: Floats, periods: Sequence[float]) -> Decomposition:
         found = seasons.fit(Y, time, periods)
         return Decomposition(found, trend.fit(Y - found.at(time), time))
 

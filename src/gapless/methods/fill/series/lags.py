@@ -42,4 +42,4 @@ def delays(Z: Floats) -> tuple[Ints, Floats]:
     size, lags = scipy.fft.next_fast_len(len(changes) + most, True), np.arange(-most, most + 1)
     spectra = scipy.fft.rfft(changes.T, size)
     found = abs(np.array([scipy.fft.irfft(own * spectra.conj(), size)[:, lags] for own in spectra]))
-    return lags[found.argmax(axis=2)], found.max(axis=2)
+    return lags[found.argmax(axis=2)].astype(np.int64), found.max(axis=2).astype(np.float64)

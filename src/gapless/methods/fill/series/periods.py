@@ -41,8 +41,7 @@ def find(Y: Floats, time: Floats, step: float) -> list[Cycle]:
     # One clear peak is enough for a period, but beyond that its height counts for little. So the
     # period that explains the most peaks wins.
     enough = 10 + math.log(span) + np.log1p(ratios.clip(0))
-    odds = np.logaddexp(math.log(0.7), np.minimum(0.9 * ratios, enough) - 3.5
-    )
+    odds = np.logaddexp(math.log(0.7), np.minimum(0.9 * ratios, enough) - 3.5)
     calendar, found = _CALENDAR / step, list[Cycle]()
     explained = np.zeros(len(ratios), bool)
 

@@ -53,7 +53,7 @@ class _Sample(NamedTuple):
     lengths: Floats
 
     @staticmethod
-    def of(series: Floats, time: Floats) -> "_Sample":
+    def of(series: Floats, time: Floats) -> _Sample:
         known = np.flatnonzero(~np.isnan(series))
         if (spare := len(known) - _RUNS * _RUN) > 0:
             # The jumps take a few different lengths, so that few transitions are worked out.
@@ -86,12 +86,13 @@ def fit(Y: Floats, time: Floats) -> Floats:
         if not len(active):
             break
         found = [samples[j].deviances(m) for j, m in zip(active, _models(tried), strict=True)]
-        deviances, sizes = np.moveaxis(found, 1, 0)
+        deviances, sizes = np.array(found).swapaxes(0, 1)
         deviances += np.sum(((tried - _USUAL) / _LEEWAY) ** 2, axis=-1)
         picks = np.arange(len(active)), np.nan_to_num(deviances, nan=np.inf).argmin(axis=1)
         better = deviances[picks] < best[active] - 0.1
-        for now, new in (best, deviances), (shapes, tried), (factors, sizes):
-            now[active[better]] = new[picks][better]
+        moved = active[better]
+        best[moved], factors[moved] = deviances[picks][better], sizes[picks][better]
+        shapes[moved] = tried[picks][better]
         moves[active[~better]] /= 2
         active = active[moves[active] > _LAST_MOVE]
         tried = (shapes[active, None] + moves[active, None, None] * _MOVES).clip(_LOWEST, _HIGHEST)

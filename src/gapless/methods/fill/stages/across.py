@@ -51,7 +51,7 @@ class Fit:
         folds = self.folds(len(query.Z) if query.new else None)
         return complete(self.transform.forward(query.Z), folds)
 
-    def refitted(self, data: Floats, afresh: bool) -> "Fit":
+    def refitted(self, data: Floats, afresh: bool) -> Fit:
         """To the same records with more gaps. `afresh`, only the terms' weights are remembered."""
         Z, old = self.transform.forward(data), self.model
         parts = [Z[fold] for fold in self.training]
@@ -95,11 +95,11 @@ class Across:
     has_many_tiles: bool
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Across":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Across:
         fits = [_fit(data, number, start or {}) for number in range(len(data.transforms))]
         return cls(fits, data.forgetting, data.has_many_tiles)
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Across":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Across:
         if self.forgetting is Forgetting.FOLDS:
             return self
         afresh = self.forgetting is Forgetting.REFIT

@@ -19,7 +19,6 @@ from gapless.methods.fill.stages.spectra import Series, Spectra
 from gapless.numerics.arrays import Bools, Floats
 
 
-
 @dataclass(frozen=True, eq=False)
 class AlongTime:
     name: ClassVar[str] = "along time"
@@ -29,7 +28,7 @@ class AlongTime:
     spectra: list[Spectra]  # one for each transform
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "AlongTime":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> AlongTime:
         across, gaps = find(Across, earlier), np.isnan(data.Z)
         noise = np.random.default_rng(data.seed).normal(size=gaps.shape)
         fitted = []
@@ -39,7 +38,7 @@ class AlongTime:
             fitted.append(spectra.fit(values, gaps, fit.model, fit.rows, noise, power))
         return cls(across, fitted)
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "AlongTime":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> AlongTime:
         """The spectra stay. They are smoothed over so many values that they recall none."""
         return replace(self, across=find(Across, earlier))
 

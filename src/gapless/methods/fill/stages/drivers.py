@@ -36,12 +36,14 @@ class _Regression(NamedTuple):
     whitener: Floats
 
     @staticmethod
-    def fit(inputs: Floats, y: Floats) -> "_Regression":
+    def fit(inputs: Floats, y: Floats) -> _Regression:
         """`inputs` is (input, record). Each is penalized as if it had been standardized."""
         gram, count = inputs @ inputs.T, max(len(y), 1)
         variances = gram.diagonal() / count - (inputs.sum(axis=1) / count) ** 2
         gram.flat[:: len(gram) + 1] += (_RIDGE * count + _LEAST_RIDGE) * variances.clip(1e-3)
-        whitener = scipy.linalg.solve_triangular(np.linalg.cholesky(gram), np.eye(len(gram)), lower=True)
+        whitener = scipy.linalg.solve_triangular(
+            np.linalg.cholesky(gram), np.eye(len(gram)), lower=True
+        )
         return _Regression(whitener.T @ (whitener @ (inputs @ y)), whitener)
 
 
@@ -57,7 +59,7 @@ class Drivers:
     residuals: Decomposition | None = None
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Drivers":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Drivers:
         own = find(OwnSeries, earlier)
         fit = own.across.fits[-1]
         (delays, of_changes), C = lags.delays(fit.Z), fit.model.overall.covariance
@@ -71,7 +73,7 @@ class Drivers:
         residuals = Decomposition.fit(fit.Z - fitted, query.time, periods)
         return replace(draft, regressions=regressions, residuals=residuals)
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Drivers":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Drivers:
         """The regression is fitted again to each query of the same records."""
         return replace(self, own=find(OwnSeries, earlier))
 
@@ -93,7 +95,9 @@ class Drivers:
         def regress(j: int) -> _Regression:
             inputs, known = self._inputs(j, past, waves), np.flatnonzero(~np.isnan(query.Z[:, j]))
             known = known[:: len(known) // _MOST_RECORDS + 1]
-            own = self.regressions[j] if query.new else _Regression.fit(inputs[:, known], X[known, j])
+            own = (
+                self.regressions[j] if query.new else _Regression.fit(inputs[:, known], X[known, j])
+            )
             fitted[:, j] = own.coefficients @ inputs
             leverage[asked[:, j], j] = np.sum((own.whitener @ inputs[:, asked[:, j]]) ** 2, axis=0)
             return own

@@ -24,7 +24,7 @@ _GROWTH = 0.15
 _TOLERANCE = 2.0
 # The moments in an overlap are drawn towards those of all records, as if this many more were in it.
 _PRIOR_RECORDS = 1.0
-# As far beyond its end as a series is long, the model's own variance is taken to be this much larger.
+# As far beyond its end as a series is long, this share of the model's own variance is added.
 _DOUBT = 0.8
 # A series that only wanders also drifts by so many of its standard deviations, and does so within
 # this share of its length. One with fewer than so many values does not show whether it wanders.
@@ -39,7 +39,7 @@ class _Overlaps(NamedTuple):
     weights: Floats  # the squared correlation
 
     @staticmethod
-    def of(Z: Floats) -> "_Overlaps":
+    def of(Z: Floats) -> _Overlaps:
         known, Z = 1.0 * ~np.isnan(Z), np.nan_to_num(Z)
         counts = known.T @ known + _PRIOR_RECORDS
         means = Z.T @ known / counts
@@ -48,7 +48,7 @@ class _Overlaps(NamedTuple):
         return _Overlaps(means, variances, weights - np.diag(weights.diagonal()))
 
     def excess(self, Z: Floats, asked: Bools) -> Floats:
-        """How much further a cell's known predictors lie from the overlaps than from all records."""
+        """How much further a cell's predictors lie from the overlaps than from all records."""
         known, Z = 1.0 * ~np.isnan(Z), np.nan_to_num(Z)
         # Weighted sums over the known predictors of (z − mean)² / variance, and of z².
         precise = self.weights / self.variances
@@ -66,10 +66,10 @@ class Extrapolation:
     ordered: bool
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Extrapolation":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Extrapolation:
         return cls(_Overlaps.of(data.Z) if data.prior.kernels is None else None, data.ordered)
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Extrapolation":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Extrapolation:
         """Validation makes no use of margins."""
         return self
 
@@ -93,7 +93,11 @@ class Extrapolation:
 def _beyond_the_ends(Z: Floats, asked: Bools, variance: Floats) -> Floats:
     """A series wanders if the means of its four quarters differ much."""
     seen, (rows, columns) = ~np.isnan(Z), asked.nonzero()
-    count, first, last = seen.sum(axis=0), seen.argmax(axis=0), len(Z) - 1 - seen[::-1].argmax(axis=0)
+    count, first, last = (
+        seen.sum(axis=0),
+        seen.argmax(axis=0),
+        len(Z) - 1 - seen[::-1].argmax(axis=0),
+    )
     wanders, farthest = np.zeros(len(count)), np.maximum(first, len(Z) - 1 - last)
     for j in np.flatnonzero((count >= _FEWEST_VALUES) & (50 * farthest > count)):
         values = Z[seen[:, j], j]

@@ -25,7 +25,7 @@ from gapless.numerics.arrays import Floats, Ints
 
 # A day must have from the first to the second number of steps, and there must be so many days.
 _NARROWEST, _WIDEST, _FEWEST_DAYS = 6, 150, 20
-# A record also holds this share of the day before and of the day after, so that midnight is no edge.
+# A record also holds this share of the days before and after, so that midnight is no edge.
 _OVERLAP = 1 / 6
 _FOLDS, _SCHEDULE = 5, Schedule(learning=12, settling=1, hold_out=False)
 
@@ -36,7 +36,7 @@ class _Folding(NamedTuple):
     columns: Ints
 
     @staticmethod
-    def of(time: Floats, width: int) -> "_Folding":
+    def of(time: Floats, width: int) -> _Folding:
         days, phases = np.divmod(np.rint(time).astype(np.int64), width)
         # A run of days without any step becomes a single empty day.
         days = np.cumsum(np.diff(days, prepend=days[0]).clip(max=2))
@@ -61,7 +61,7 @@ class Folded:
     tables: list[list[Stage]]  # for each variable; none if the data have no such cycle
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Folded":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Folded:
         own, time = find(OwnSeries, earlier), data.axis.time
         beats = [cycle.beat for cycle in own.cycles if _NARROWEST <= cycle.beat <= _WIDEST]
         widths = [
@@ -88,7 +88,7 @@ class Folded:
         values, _, seasons = query.once(self.own.smoothed)[self.own.key(SERIES)]
         return seasons, np.where(np.isnan(query.Z), np.nan, values - seasons)
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Folded":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Folded:
         return replace(self, own=find(OwnSeries, earlier))
 
     def predict(self, query: Query) -> Prediction:
@@ -99,7 +99,7 @@ class Folded:
         for j in np.flatnonzero(query.asked.any(axis=0)):
             Z, stages = folding.table(departures[:, j] / self.scales[j]), self.tables[j]
             gaps, cells = np.isnan(Z), np.zeros((2, *Z.shape))
-            if not query.new and not np.array_equal(gaps, np.isnan(stages[0].fits[0].Z)):
+            if not query.new and not np.array_equal(gaps, np.isnan(find(Across, stages).fits[0].Z)):
                 stages = protocol.forget(stages, Z)
             made = protocol.predict(stages, Z, np.arange(len(Z), dtype=float), gaps, query.new)
             cells[:, gaps] = list(made.means.values())[-1], np.exp(made.log_spread)

@@ -35,7 +35,7 @@ class OwnSeries:
     models: dict[Candidate, Decomposition]
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "OwnSeries":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> OwnSeries:
         across, time = find(Across, earlier), data.axis.time
         draft = cls(across, periods.find(across.fits[-1].Z, time, data.axis.step), {})
         keys = [draft.key(SERIES, number) for number in range(len(across.fits))]
@@ -50,7 +50,7 @@ class OwnSeries:
 
         return replace(draft, models=dict(zip(keys, threads.imap(fit, keys), strict=True)))
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "OwnSeries":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> OwnSeries:
         """The periods and the trends' parameters stay. They are too few to recall a value."""
         return replace(self, across=find(Across, earlier))
 

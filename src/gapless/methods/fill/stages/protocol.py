@@ -6,7 +6,7 @@ To add one, write a class with these methods in a file of this folder, and list 
 import enum
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, cast
 
 from gapless.methods.fill.covariance.em import Schedule
 from gapless.methods.fill.covariance.terms import Prior
@@ -14,8 +14,6 @@ from gapless.methods.fill.marginals import Transform
 from gapless.methods.fill.predictions import Prediction, Predictions
 from gapless.methods.fill.timeline import Axis
 from gapless.numerics.arrays import Bools, Floats
-
-T = TypeVar("T")
 
 # Named arrays that have the same shape on every tile, so that their mean over some tiles can
 # start the others.
@@ -58,7 +56,7 @@ class Query:
     earlier: dict[str, Prediction] = field(default_factory=dict)  # of the stages asked so far
     _results: dict[Any, Any] = field(default_factory=dict)
 
-    def once(self, compute: Callable[["Query"], T]) -> T:
+    def once[T](self, compute: Callable[[Query], T]) -> T:
         """For work that several stages need: the first to ask does it, and the rest reuse it."""
         if compute not in self._results:
             self._results[compute] = compute(self)
@@ -72,10 +70,10 @@ class Stage(Protocol):
     needs_time: ClassVar[bool]  # Then it is left out for new records that come without times.
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence["Stage"], start: Shared | None) -> Self:
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Self:
         """`start` is the mean of `shared` over some other tiles, if there are any."""
 
-    def forget(self, Z: Floats, earlier: Sequence["Stage"]) -> Self:
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Self:
         """The stage as if it had not seen the values that are NaN in Z, its training data.
 
         Validation calls this before it asks about values that it has hidden. Without it, a stage
@@ -93,10 +91,7 @@ class Stage(Protocol):
         """A phrase for a methods section, which names what the stage's means are, if it has any."""
 
 
-S = TypeVar("S", bound=Stage)
-
-
-def find(kind: type[S], stages: Sequence[Stage]) -> S:
+def find[S: Stage](kind: type[S], stages: Sequence[Stage]) -> S:
     return next(stage for stage in stages if isinstance(stage, kind))
 
 

@@ -32,10 +32,10 @@ class Similar:
     timed: bool
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Similar":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Similar:
         return cls(find(Across, earlier).fits[0], data.timed)
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Similar":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Similar:
         """The donors need no more than that, since no record is its own donor."""
         return replace(self, linear=find(Across, earlier).fits[0])
 

@@ -34,7 +34,7 @@ class Spectra:
     modes: Floats  # (p, p)
     power: Floats  # (frequency, mode), with a mean of 1
 
-    def at_length(self, n: int) -> "Spectra":
+    def at_length(self, n: int) -> Spectra:
         """For a series of another length: the mean power in each of its bands."""
         if n == len(self.power):
             return self

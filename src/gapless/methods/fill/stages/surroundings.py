@@ -33,7 +33,7 @@ class Surroundings:
     periods: list[float] | None  # None without times
 
     @classmethod
-    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> "Surroundings":
+    def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> Surroundings:
         C = find(Across, earlier).fits[-1].model.overall.covariance
         likeness = abs(C) / np.sqrt(C.diagonal()) - np.diag(np.full(len(C), np.inf))
         relatives = np.argsort(-likeness, axis=1)[:, : min(len(C) - 1, _RELATIVES)]
@@ -43,14 +43,14 @@ class Surroundings:
             relatives, sorted({p for cycle in find(OwnSeries, earlier).cycles for p in cycle})
         )
 
-    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> "Surroundings":
+    def forget(self, Z: Floats, earlier: Sequence[Stage]) -> Surroundings:
         """Its inputs all come from the query."""
         return self
 
     def predict(self, query: Query) -> Prediction:
         Z, (rows, columns) = query.Z, query.asked.nonzero()
         known, related = np.count_nonzero(~np.isnan(Z), axis=1), self.relatives[columns].T
-        plain, levels = {"known in the record": known[rows] * 1.0}, {}
+        plain, levels = {"known in the record": known[rows] * 1.0}, dict[str, Floats]()
         if Z.shape[1] <= _MOST_LISTED:
             plain |= {f"variable {j}": column for j, column in enumerate(Z[rows].T)}
         else:

@@ -38,12 +38,12 @@ class Box(NamedTuple):
     high: Floats
 
     @staticmethod
-    def around(points: Floats) -> "Box":
+    def around(points: Floats) -> Box:
         if points.shape[1] < _MANY_POINTS:
             return Box(points.min(axis=1), points.max(axis=1))
         return Box(*np.array([summary.of(row)[2:] for row in points]).T.copy())
 
-    def near(self, other: "Box", margin: Floats) -> "Box":
+    def near(self, other: Box, margin: Floats) -> Box:
         """The part of this box within the margin of the other. It may be inverted, if empty."""
         return Box(
             np.maximum(self.low, other.low - margin), np.minimum(self.high, other.high + margin)

@@ -98,7 +98,7 @@ def _pieces(owner: object, points: Floats, columns: Floats, h: Floats) -> Iterat
 def _grid(samples: Tiles, queries: Tiles, terms: int) -> tuple[int, int]:
     """A block for each tile of queries and each share of the samples, if their sums have room."""
     room = card.free_bytes() // 16 // (8 * terms * queries.points.shape[1])
-    return queries.count, max(min(_BLOCKS // queries.count, samples.count, room), 1)
+    return queries.size, max(min(_BLOCKS // queries.size, samples.size, room), 1)
 
 
 def _exact(samples: Tiles, moments: Moments, queries: Tiles, shifts: Floats | None) -> OnCard:
@@ -116,7 +116,7 @@ def _exact(samples: Tiles, moments: Moments, queries: Tiles, shifts: Floats | No
         )
         grid = _grid(samples, queries, len(terms))
         parts = cupy.empty((grid[1], len(terms), count))
-        inputs = samples.points, samples.columns[lowest:], samples.boxes, samples.count
+        inputs = samples.points, samples.columns[lowest:], samples.boxes, samples.size
         kernel(grid, (TILE,), (*inputs, queries.points, shifted, shape, moments.reach, parts))
         out[first : first + len(terms)] = parts.sum(axis=0)
     return out
@@ -147,7 +147,7 @@ def _rough(samples: Tiles, moments: Moments, queries: Tiles) -> OnCard:
         grid,
         (TILE // 2,),
         (
-            *(samples.points, columns, samples.boxes, samples.count),
+            *(samples.points, columns, samples.boxes, samples.size),
             *(queries.points, queries.boxes, _middles(queries)),
             *(cupy.asarray(1 / moments.h), moments.reach, parts),
         ),

@@ -20,7 +20,7 @@ class Tiles(NamedTuple):
     boxes: OnCard  # (tile, low or high, axis)
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.boxes)
 
 
