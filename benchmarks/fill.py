@@ -11,7 +11,7 @@ from scipy.stats import gmean, t
 import gapless
 from benchmarks import fill_peers
 from benchmarks.measure import SHARED, Target, peak_bytes, seconds, timed
-from tests.synthetic import moving_field, scattered
+from tests.synthetic import moving_field, rms, scattered
 
 # The most that our error may be, as a share of these peers', in the geometric mean.
 GOALS = {"best": 0.75, "dineof": 0.4, "regem": 0.66}
@@ -69,7 +69,7 @@ def accuracy(wanted, part="", goals=GOALS):
             "time": seconds(took),
         }
     means = {
-        name: Target(gmean(found), at_most=goals[name], unit="") if goals else f"{gmean(found):.3f}"
+        name: Target(gmean(found), at_most=goals.get(name), unit="")
         for name, found in ratios.items()
         if found
     }
@@ -88,7 +88,7 @@ def accuracy(wanted, part="", goals=GOALS):
 
 
 def wider_accuracy(wanted):
-    return accuracy(wanted, "wider", goals=None)
+    return accuracy(wanted, "wider", goals={"best": 0.85})
 
 
 def against_chained(wanted):
@@ -147,6 +147,70 @@ def pooled_slopes(wanted, repeats=300):
         }
 
 
+def late_starts():
+    """Real tables, with the first or last part of some variables to be hidden."""
+    import statsmodels.api as sm
+
+    economy = sm.datasets.macrodata.load_pandas().data.iloc[:, 2:].to_numpy()
+    steps = np.arange(len(economy))[:, None]
+    growing = economy[:, [0, 1, 2, 4, 5, 6, 9]]
+    yield "economy, starting in turn", growing, steps < np.linspace(0, 170, 7)
+    yield "economy, ending in turn", growing, steps[::-1] < np.linspace(150, 0, 7)
+    yield (
+        "economy, five of twelve late",
+        economy,
+        steps < [0, 0, 100, 60, 0, 120, 0, 80, 140, 0, 0, 0],
+    )
+    for case in load(lambda name: name.endswith("short"), "wider"):
+        truth, rng = case.truth.astype(float), np.random.default_rng(0)
+        if case.name.startswith("fertility"):
+            first = rng.integers(10, 48, truth.shape[1]) * (rng.random(truth.shape[1]) < 0.2)
+            yield "fertility, a fifth late", truth, np.arange(len(truth))[:, None] < first
+        elif case.name.startswith(("swiss", "marylebone", "tharandt")):
+            shares = np.resize([0, 0.8, 0, 0.5], truth.shape[1])
+            late = np.linspace(0, 1, len(truth[::7]))[:, None] < shares
+            yield case.name.removesuffix("/short") + ", half late", truth[::7], late
+
+
+def extrapolation(wanted):
+    for name, truth, hidden in filter(lambda row: wanted(row[0]), late_starts()):
+        row, hidden, scale = {"data": name}, hidden & ~np.isnan(truth), np.nanstd(truth, axis=0)
+        for label, when in {"with times": np.arange(len(truth)), "without": None}.items():
+            result = gapless.fill(np.where(hidden, np.nan, truth), time=when, trust_values=True)
+            (lower, upper), filled = result.interval(0.9), hidden & result.filled
+            error, stderr = (
+                rms((a / scale)[filled]) for a in (result.values - truth, result.stderr)
+            )
+            held = ((lower <= truth) & (truth <= upper))[filled].mean()
+            row[label] = f"{100 * held:.0f} % held; stderr / error {stderr / error:.2f}"
+        yield row
+
+
+def sparse_column(wanted):
+    """Four variables that wander together, of which the last is a product and 98 % missing."""
+
+    def call(n, timed):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n, 1)).cumsum(axis=0) / 30 + rng.normal(size=(n, 4))
+        X[:, 3] = np.where(rng.random(n) < 0.98, np.nan, X[:, 0] * X[:, 1])
+        gappy = scattered(rng, X, 0.05)
+        return lambda: gapless.fill(gappy, time=np.arange(n) if timed else None)
+
+    for name in filter(wanted, ["records of a sparse table", "records of a sparse series"]):
+        yield growth_row("20000 × 4", name, [call(n, "series" in name) for n in (20_000, 200_000)])
+
+
+def growth_row(start, name, calls):
+    small, large = [timed(call, 0, least=1)[0] for call in calls]
+    little, much = map(peak_bytes, calls)
+    return {
+        "from": start,
+        "ten times the": name,
+        "time": f"{seconds(small)}, then {large / small:.1f}×",
+        "memory": f"{little / 2**20:.0f} MiB, then {much / little:.1f}×",
+    }
+
+
 def growth(wanted):
     shapes = {"records": ((2000, 40), (20_000, 40)), "variables": ((12, 2500), (12, 25_000))}
     for name in filter(wanted, shapes):
@@ -159,19 +223,14 @@ def growth(wanted):
                     gappy, lonlat=lonlat, time=np.arange(n)
                 )
             )
-        small, large = [timed(call, 0, least=1)[0] for call in calls]
-        little, much = map(peak_bytes, calls)
-        yield {
-            "from": "{} × {}".format(*shapes[name][0]),
-            "ten times the": name,
-            "time": f"{seconds(small)}, then {large / small:.1f}×",
-            "memory": f"{little / 2**20:.0f} MiB, then {much / little:.1f}×",
-        }
+        yield growth_row("{} × {}".format(*shapes[name][0]), name, calls)
+    yield from sparse_column(wanted)
 
 
 TABLES = {
     "fill": ("The default fill on real data", accuracy),
     "fill-wider": ("The same on data of other kinds", wider_accuracy),
+    "fill-extrapolation": ("90 % intervals where variables start late", extrapolation),
     "fill-speed": ("The default fill's time against chained equations", against_chained),
     "fill-draws": ("A regression slope pooled from 20 draws", pooled_slopes),
     "fill-growth": ("How the default fill's time and memory grow", growth),

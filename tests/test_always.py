@@ -79,7 +79,8 @@ def awkward_tables(draw):
 @given(awkward_tables())
 def test_every_interface_gives_the_arrays_fill(X):
     before, known, expected = X.copy(), ~np.isnan(X), gapless.fill(X).values
-    assert np.isnan(expected).any(axis=0).tolist() == [j == 2 for j in range(X.shape[1])]
+    rows, columns = np.indices(X.shape)
+    np.testing.assert_array_equal(np.isnan(expected), (rows == len(X) // 2) | (columns == 2))
     for name, fill in INTERFACES.items():
         found = fill(X)
         np.testing.assert_array_equal(found[known], X[known], name)

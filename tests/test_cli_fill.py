@@ -46,15 +46,15 @@ def test_regem_fills_like_the_library_and_keeps_the_rest_as_typed(frame):
 
 
 @pytest.mark.parametrize(
-    ("path", "empty_columns"), [(ROOT / "examples" / "fertility.csv", 2), (STATIONS, 0)]
+    ("path", "empty_rows"), [(ROOT / "examples" / "fertility.csv", 9), (STATIONS, 0)]
 )
-def test_real_files(path, empty_columns):
+def test_real_files(path, empty_rows):
     if not path.exists():
         pytest.skip("the station file is not on this machine")
     run = gapless_command("fill", path, "-o", "out.csv")
     before, after = cells(path), cells("out.csv")
     np.testing.assert_array_equal(after[before != ""], before[before != ""])
-    assert (after == "").any(axis=0).sum() == empty_columns
+    assert (after == "").any(axis=1).sum() == empty_rows
     assert "hidden values" in run.out
 
 

@@ -353,7 +353,8 @@ def test_the_model_uses_the_times_of_new_records(rng):
     X = hide(rng, truth)
     model = gapless.fill(X[:500], time=np.arange(500)).model
     timed, alone = model.fill(X[500:], time=np.arange(200)), model.fill(X[500:])
-    assert rms(timed.values - truth[500:]) < 0.6 * rms(alone.values - truth[500:])
+    misses = [(result.values - truth[500:])[alone.filled] for result in (timed, alone)]
+    assert rms(misses[0]) < 0.6 * rms(misses[1])
 
 
 def test_the_classic_methods(rng, X):

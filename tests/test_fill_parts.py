@@ -124,7 +124,7 @@ def test_no_stage_recalls_a_hidden_value(rng, placed, forgetting):
     Its prediction may shift a little, since the covariance's weights and the spectra, which sum up
     all values, are not learnt again.
     """
-    field, time = moving_field(rng, 720, 4)[0], np.arange(720.0)
+    field, time = moving_field(rng, 1200, 4)[0], np.arange(1200.0)
     field += np.sin(2 * np.pi * time / 12)[:, None]
     X = np.exp(scattered(rng, field / field.std(), 0.1) / 2)
     posed = problem.pose(X, rng.random((4, 3)) if placed else None, time, 0)

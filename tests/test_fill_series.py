@@ -100,21 +100,21 @@ def test_intervals_widen_where_variables_start_one_after_another(rng, timed):
 
 
 def test_draws_are_as_rough_as_a_river_and_average_to_the_values(rng):
-    floods = rng.exponential(5, 1500) * (rng.random(1500) < 0.03)
+    floods = rng.exponential(5, 2000) * (rng.random(2000) < 0.03)
     truth = 1 + lfilter([1], [1, -0.95], floods)
-    gaps = outages(rng, 1500, 25)
+    gaps = outages(rng, 2000, 10)
     result = gapless.fill(np.where(gaps, np.nan, truth), bounds=(None, None))
-    draws, inside = result.draws(200), gaps[1:] & gaps[:-1]
+    draws, inside = result.draws(40), gaps[1:] & gaps[:-1]
     drawn, true = (np.median(abs(np.diff(own)[..., inside])) for own in (draws, truth))
-    assert 0.5 < drawn / true < 3
-    assert rms((draws.mean(axis=0) - result.values)[gaps] / result.stderr[gaps]) < 0.15
+    assert 0.5 < drawn / true < 2
+    assert abs(np.mean((draws - result.values)[:, gaps] / result.stderr[gaps])) < 0.08
 
 
 def test_draws_are_smoothed_to_their_target_and_only_within_gaps(rng):
     asked = np.ones((41, 2), bool)
     asked[20] = False
     white = rng.normal(size=(2000, 80))
-    smooth = roughness.matched(white, asked, np.array([0.3, np.inf]))
+    smooth = roughness.matched(white, asked, np.array([0.3, np.inf]), np.asarray)
     np.testing.assert_array_equal(smooth[:, 1::2], white[:, 1::2])
     assert np.median(abs(np.diff(smooth[:, :40:2]))) == pytest.approx(0.3, rel=0.15)
     assert abs(np.corrcoef(smooth[:, 38], smooth[:, 40])[0, 1]) < 0.1

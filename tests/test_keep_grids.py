@@ -328,7 +328,11 @@ def test_matlab_5_keeps_the_bytes_of_other_variables(seed):
     saved = list((others | {"temp": (temp := matrix(rng))}).items())
     scipy.io.savemat("in.mat", dict(saved[k] for k in rng.permutation(6)), do_compression=seed % 2)
     assert "regem's is 'M2'" in succeeds("fill in.mat -o out.mat --method regem")
-    before, after, out = elements("in.mat"), elements("out.mat"), scipy.io.loadmat("out.mat")
+    before, after, out = (
+        elements("in.mat"),
+        elements("out.mat"),
+        scipy.io.loadmat("out.mat", spmatrix=False),
+    )
     assert [old[0] for old, new in zip(before, after, strict=False) if old != new] == ["temp"]
     assert [name for name, _ in after[6:]] == ["temp_flags2", "X2", "M2", "C2", "Xerr", "gapless2"]
     np.testing.assert_array_equal(

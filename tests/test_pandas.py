@@ -88,7 +88,9 @@ def test_ways_to_give_the_time(network, labels):
         "clocks go back": {"when": hours.tz_localize("UTC").tz_convert("CET").tz_localize(None)},
     }[labels]
     expected = gapless.fill(frame.to_numpy(), time=steps).values
-    np.testing.assert_allclose(gapless.fill(frame.assign(**given)).values[frame.columns], expected)
+    found = gapless.fill(frame.assign(**given)).values[frame.columns]
+    # Without a zone, the repeated hour is known only to follow its twin, and not by how much.
+    np.testing.assert_allclose(found, expected, atol=0.03 * (labels == "clocks go back"))
 
 
 @pytest.mark.parametrize("placed", [False, True])

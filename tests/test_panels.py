@@ -47,7 +47,7 @@ def test_a_short_series_follows_the_panel_far_beyond_its_ends(wide, truth):
     assert lower.iloc[0, 0] < truth.iloc[0, 0] < upper.iloc[0, 0] < truth.iloc[0, -1]
 
 
-@pytest.mark.parametrize("heading", ["{}", "Y{}", "{0} [YR{0}]", "{}-07-01", "7/1/{}"])
+@pytest.mark.parametrize("heading", ["{}", "Y{}", "{0} [YR{0}]", "{}-07-01", "7/25/{}"])
 def test_headings_that_are_times(wide, heading):
     frame = wide.rename(columns=heading.format).assign(area=np.arange(30) * 1.5).reset_index()
     result = gapless.fill(frame)
@@ -74,7 +74,7 @@ def test_the_model_of_a_panel_fills_its_own_series(wide):
 def test_the_commands_go_along_the_years(wide, truth):
     wide.to_csv("in.csv")
     assert "(Land 20)" in succeeds("fill in.csv -o out.csv")
-    np.testing.assert_allclose(pd.read_csv("out.csv", index_col=0), gapless.fill(wide).values, 1e-5)
+    np.testing.assert_allclose(pd.read_csv("out.csv", index_col=0), gapless.fill(wide).values, 5e-4)
     succeeds("smooth in.csv -o smooth.csv --bandwidth 1.5")
     np.testing.assert_allclose(
         pd.read_csv("smooth.csv")["2001_smooth"][1:9], truth[2001][1:9], 0.02

@@ -58,7 +58,8 @@ def composed(year: Floats, month: Any = 1.0, day: Any = 1.0) -> Moments:
         valid &= (year % 1 == 0) & (month % 1 == 0) & (day % 1 == 0)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
     days = months + np.where(valid, day - 1, 0).astype(np.int64).astype("m8[D]")
-    return np.where(valid & (days < months + 1), days, np.datetime64("NaT")).astype("M8[us]")
+    ends = months + np.timedelta64(1, "M")
+    return np.where(valid & (days < ends), days, np.datetime64("NaT", "D")).astype("M8[us]")
 
 
 def duration(seconds: Floats) -> NDArray[np.timedelta64]:

@@ -25,8 +25,8 @@ def times_of(headings: Sequence[Any], form: str | None) -> pd.Series | None:
     is_number = pd.to_numeric(pd.Series(texts), errors="coerce").notna()
     if (is_number & found.isna()).any():
         return None
-    if found.isna().all() and any(char.isdecimal() for char in texts[-1]):
-        dated = times.find(Columns(pd.DataFrame({"date": texts})).labels[1:], form)
+    if found.isna().all() and any(char.isdecimal() for char in texts[len(texts) // 2]):
+        dated = times.find(Columns(pd.DataFrame({"headings": texts})).labels[1:], form)
         if dated and dated.values.dtype.kind == "M":
             found = pd.Series(dated.values)
     found = found.dropna()

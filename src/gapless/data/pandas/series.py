@@ -203,7 +203,7 @@ def of_repeated_times(
 
 
 def _come_in_blocks(series: Ints) -> bool:
-    return np.count_nonzero(np.diff(series)) == series.max() < len(series) / 2
+    return bool(np.count_nonzero(np.diff(series)) == series.max() < len(series) / 2)
 
 
 def of_own_times(times: pd.Index, labels: Sequence[pd.Index], values: Floats) -> Arrangement | None:
@@ -214,10 +214,10 @@ def of_own_times(times: pd.Index, labels: Sequence[pd.Index], values: Floats) ->
         if key.hasnans or not 1 < key.nunique() <= len(times) / 2:
             continue
         series, named = numbered([key])
-        switches = np.count_nonzero(np.diff(series[in_time]))
+        switches = int(np.count_nonzero(np.diff(series[in_time])))
         if _come_in_blocks(series):  # Each block starts again, or is a subject's own campaign.
             is_apart = names.means("subject", key.name) and steps.evenness(numbers) < 0.9
-            found = is_apart or switches > 2 * series.max()
+            found = is_apart or switches > 2 * int(series.max())
         elif steps.evenness(numbers) > 0.9 and not names.means("subject", key.name):
             found = False  # One logger's clock, and a class of its values such as "moderate".
         else:  # They take turns, and a value is nearer to its own subject's last than to any's.

@@ -365,7 +365,7 @@ def _runs_on(coarse: Time, fine: Time) -> bool:
     across = np.diff(times)[np.diff(coarse.numbers[known][first]) != 0]
     is_even = not len(across) or steps.are_usual(across, steps.usual(times)).mean() >= 0.5
     is_finer = coarse.count == 1 or steps.usual(times) < 0.6 * steps.usual(coarse.known)
-    return is_finer and is_even and _is_regular(fine)
+    return bool(is_finer and is_even and _is_regular(fine))
 
 
 def likeliest(labels: Sequence[Label]) -> Label | None:

@@ -186,7 +186,7 @@ def places(dataset: xr.Dataset, dims: Sequence[Hashable], image: bool) -> list[x
         axes = [axis / (np.ptp(axis) / len(axis) or 1) for axis in axes]
     span = max(float(np.ptp(axis)) for axis in axes) or 1.0
     return [
-        xr.Variable(d, (axis.astype(float) - axis.min()) * (_PATCH / span))
+        xr.Variable([d], (axis.astype(float) - axis.min()) * (_PATCH / span))
         for d, axis in zip(plane, axes, strict=True)
     ]
 

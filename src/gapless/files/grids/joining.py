@@ -99,7 +99,7 @@ def _variable(trees: Sequence[Tree], path: str, name: Hashable, dim: Hashable) -
         if any(tree.root.sizes[dim] > 1 for tree in trees):
             raise refusal(k, f", which does not lie along {dim!r}. A join would keep only one")
         parts = [part.set_dims((dim, *part.dims)) for part in parts]  # It is each moment's own.
-    whole = xr.Variable.concat(parts, dim)
+    whole = xr.Variable.concat(parts, dim)  # type: ignore[no-untyped-call]
     whole.attrs = _merged([part.attrs for part in parts])
     if len(whole.encoding.get("chunksizes") or whole.encoding.get("chunks") or ()) != whole.ndim:
         whole.encoding |= dict.fromkeys(("chunksizes", "chunks", "shards"))

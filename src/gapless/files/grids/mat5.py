@@ -39,13 +39,16 @@ def load(path: Path) -> dict[str, Any]:
     Objects such as tables, which only MATLAB can read, are None.
     """
     if scipy.io.matlab.matfile_version(path)[0] == 0:
-        return {name: np.asarray(value) for name, value in scipy.io.loadmat(path).items()}
+        return {
+            name: np.asarray(value)
+            for name, value in scipy.io.loadmat(path, spmatrix=False).items()
+        }
     saved = dict[str, Any]()
     with path.open("rb") as file:
         for name, own in scipy.io.matlab.varmats_from_mat(file):
             if not name:  # The data of all objects.
                 continue
-            name, value = list(scipy.io.loadmat(own).items())[-1]
+            name, value = list(scipy.io.loadmat(own, spmatrix=False).items())[-1]
             if isinstance(value, scipy.io.matlab.MatlabOpaque):
                 saved[value[0][0].decode() if name == "None" else name] = None
             elif isinstance(value, np.ndarray) and value.dtype.kind in "iuf":

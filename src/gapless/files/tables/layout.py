@@ -64,7 +64,7 @@ def _largest_table(sheet: Sheet, shapes: Shapes) -> Ints:
     """Its sure records. Another table begins where a blank line is followed by other names."""
     sure = np.flatnonzero(shapes.is_sure)
     is_names = (shapes.figures == 0) & (2 * shapes.words > shapes.has_figures.sum())
-    is_names &= 2 * sheet.count(Kind.WORD) > max(shapes.used.sum(), 2)
+    is_names &= 2 * sheet.count(Kind.WORD) > max(int(shapes.used.sum()), 2)
     lines = np.flatnonzero(is_names & ~shapes.is_comment & (sheet.widths >= shapes.width))
     heading = lines.searchsorted(sure) - 1  # the last line of names above each record
     blanks = np.cumsum(shapes.is_blank)[sure]

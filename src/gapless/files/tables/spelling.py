@@ -16,6 +16,7 @@ from gapless.numerics.arrays import Floats
 # So many numbers that all have three decimals are no thousands: some would lie below 1000.
 _ENOUGH = 20
 _SAMPLE = 200
+_FEWEST_DIGITS = 4  # significant ones, of a new value
 
 
 def is_text(column: pa.ChunkedArray | pa.Array) -> bool:
@@ -144,10 +145,10 @@ def converted(column: pa.ChunkedArray, mark: Mark, like: pa.DataType, wanted: Ma
     return commas if wanted == "," and _holds_numbers(cells) else cells if wanted == "." else column
 
 
-def rounded(values: Floats, decimals: float) -> Floats:
+def rounded(values: Floats, decimals: float | Floats) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         unit = np.power(10.0, abs(decimals))
-        near = np.rint(values / unit) * unit if decimals < 0 else np.rint(values * unit) / unit
+        near = np.where(decimals < 0, np.rint(values / unit) * unit, np.rint(values * unit) / unit)
     return np.where(np.isfinite(near), near, values) + 0.0  # The sum turns −0 into 0.
 
 
@@ -159,7 +160,10 @@ def spell(
     # Most standard errors are 0 and most flags are small, and those need no formatting.
     is_gap, is_one = np.isnan(values), values == 1
     others = np.flatnonzero(~(is_gap | is_one) & (values != 0))
-    rest = np.append([0.0, 1.0], rounded(values[others], decimals))
+    # A column may span many magnitudes, as populations do, and its small values need digits too.
+    needed = _FEWEST_DIGITS - 1 - np.floor(np.log10(abs(values[others])))
+    kept = np.maximum(decimals, needed) if form is None else decimals
+    rest = np.append([0.0, 1.0], rounded(values[others], kept))
     if form is None:
         text = pa.array(rest).cast(TEXT)
     else:

@@ -93,8 +93,12 @@ class Edit(NamedTuple):
 
 
 def decimals(values: Floats) -> Floats:
-    """How many decimals each column's new values get. A constant column is not rounded."""
+    """How many decimals each column's new values get. A constant column is not rounded.
+
+    An empty one can be filled only as a year of a panel, and takes its range from the others.
+    """
     spread = np.fmax.reduce(values) - np.fmin.reduce(values)
+    spread = np.where(np.isnan(spread), np.fmax.reduce(spread), spread)
     digits = np.log10(spread, out=np.full(len(spread), -np.inf), where=spread > 0)
     return _DIGITS - np.floor(digits)
 

@@ -97,7 +97,8 @@ class Model:
         with threads.serial_blas():
             scores = draws.scores(self.stages, how.leading_transform(), asked, own, seed)
         if how.roughness is not None:
-            scores = roughness.matched(scores, asked, how.roughness[self.groups[self.tile.columns]])
+            targets = how.roughness[self.groups[self.tile.columns]]
+            scores = roughness.matched(scores, asked, targets, how.from_normal)
         return scores[:, self._row_by_row(asked, records)]
 
 

@@ -25,6 +25,8 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 _POOLED_BELOW = 12
 # Fewer records than this say too little about their spectrum.
 _SHORTEST_SPECTRUM = 5
+# In fewer steps than this, a place's own series adds nothing to what its neighbours say.
+_SHORTEST_AT_A_PLACE = 40
 # Similar records are looked for among up to so many variables. With places or times, they gained
 # 2 % on 12 stations and nothing on 36 or more.
 _WIDEST_TABLE, _WIDEST_NETWORK = 200, 20
@@ -61,8 +63,12 @@ def _has_few_variables(data: _Shape) -> bool:
     return 1 < data.variables <= widest and not data.tiled
 
 
+def _has_own_series(data: _Shape) -> bool:
+    return data.timed and not (data.placed and (data.tiled or data.steps < _SHORTEST_AT_A_PLACE))
+
+
 def _is_logger(data: _Shape) -> bool:
-    return data.timed and data.variables <= _WIDEST_LOGGER and not data.tiled
+    return _has_own_series(data) and data.variables <= _WIDEST_LOGGER and not data.tiled
 
 
 # Every stage, and the data that it is used on. A stage may build on those above it.
@@ -70,7 +76,7 @@ STAGES: dict[type[Stage], Callable[[_Shape], bool]] = {
     Across: lambda data: True,
     Similar: _has_few_variables,
     AlongTime: lambda data: data.timed and data.steps >= _SHORTEST_SPECTRUM,
-    OwnSeries: lambda data: data.timed and not (data.placed and data.tiled),
+    OwnSeries: _has_own_series,
     Drivers: lambda data: (
         _is_logger(data) and data.variables > 1 and data.steps >= _FEWEST_FOR_DRIVERS
     ),
@@ -117,7 +123,10 @@ class Plan:
             # held out while they move. More folds leave each covariance more records.
             return 10 if n < 100 and not self.pooled else 5, Schedule(10, 5, hold_out=True)
         cheap = p**2 * (n + 5 * p) < 2e7
-        return 20 if cheap else 5, Schedule(20 if cheap else 12, 1, hold_out=False)
+        # A fold's covariance lacks that fold's records, which adds about p / (n · folds) to its
+        # squared error. Where folds are cheap, there are enough to keep that near 1 %.
+        folds = min(max(100 * p // n, 5), 20) if cheap else 5
+        return folds, Schedule(20 if cheap else 12, 1, hold_out=False)
 
     def phrases(self, used: Collection[str]) -> list[str]:
         """For a methods section: what each of the stages with these names does."""

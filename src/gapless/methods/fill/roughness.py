@@ -3,8 +3,10 @@
 A river's recession is smooth, and its few floods hold most of its spectrum. A Gaussian model
 spreads their power over every day, so its draws jitter. The hidden values show how much a real
 error changes from one step to the next, and the draws are smoothed until they change no more.
-Both are measured as normal scores, by the median size of a step.
+Both are measured in standard errors, by the median size of a step.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from gapless.numerics.jit import kernel
 # A variable's roughness is judged only from at least so many steps.
 _FEWEST_STEPS = 30
 # The shares of the last step's score that a smoothed one may keep, in the order they are tried.
-_MEMORIES = 0.2, 0.4, 0.55, 0.7, 0.8, 0.87, 0.92, 0.95, 0.97
+_MEMORIES = 0.2, 0.4, 0.55, 0.7, 0.8, 0.87, 0.92, 0.95, 0.97, 0.985, 0.993
 # Draws may be this much rougher than the hidden errors, whose own roughness is uncertain.
 _SLACK = 1.1
 
@@ -30,18 +32,18 @@ def of_errors(scores: Floats, steps: Ints, columns: Ints, groups: Ints, count: i
     return found
 
 
-def matched(scores: Floats, asked: Bools, targets: Floats) -> Floats:
-    """`scores` is (draw, cell), for the asked cells row by row. Each column has its target."""
+def matched(
+    scores: Floats, asked: Bools, targets: Floats, to_errors: Callable[[Floats], Floats]
+) -> Floats:
+    """Normal scores (draw, cell), for the asked cells row by row. Each column has its target."""
     (steps, columns), scores = asked.nonzero(), scores.copy()
     order = np.argsort(columns, kind="stable")
     for cells in np.split(order, np.flatnonzero(np.diff(columns[order])) + 1):
         follows, given = _follows(steps[cells], columns[cells]), scores.take(cells, axis=1)
         own, pairs = given, np.flatnonzero(follows)[:: len(cells) // 500 + 1]
         for memory in _MEMORIES if len(pairs) else ():
-            if (
-                np.median(abs(own[:, pairs] - own[:, pairs - 1]))
-                <= _SLACK * targets[columns[cells[0]]]
-            ):
+            changes = to_errors(own[:, pairs]) - to_errors(own[:, pairs - 1])
+            if np.median(abs(changes)) <= _SLACK * targets[columns[cells[0]]]:
                 break
             _smooth(given, follows, memory, own := np.empty(given.shape))
             own /= np.sqrt(np.mean(own**2, axis=0))
@@ -56,8 +58,9 @@ def _follows(steps: Ints, columns: Ints) -> Bools:
 
 @kernel
 def _smooth(scores: Floats, follows: Bools, memory: float, out: Floats) -> None:
-    """A running mean that starts afresh in each gap."""
+    """An autoregression that starts afresh in each gap, and keeps the variance of white noise."""
+    fresh = (1 - memory**2) ** 0.5
     for draw in range(len(scores)):
         for i in range(len(follows)):
-            before = out[draw, i - 1] if follows[i] else scores[draw, i]
-            out[draw, i] = memory * before + (1 - memory) * scores[draw, i]
+            own = scores[draw, i]
+            out[draw, i] = memory * out[draw, i - 1] + fresh * own if follows[i] else own

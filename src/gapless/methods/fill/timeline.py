@@ -13,6 +13,8 @@ _LONGEST_BREAK, _SHORT_BREAK = 0.02, 64
 _MOST_STEPS = 4
 # New records' times are in the unit of the fitted ones if their steps agree within this factor.
 _ALIKE = 8.0
+# A month, a quarter and a year, in the seconds that dates come as. Their days vary in number.
+_MONTHS = 86_400 * 365.2425 / 12 * np.array([1, 3, 12])
 
 
 class Axis(NamedTuple):
@@ -55,8 +57,12 @@ def on_axis(X: Floats, time: Floats | None, like: Axis | None = None) -> tuple[A
     step = usual_step(time) if len(time) > 1 else like.step if like else 1.0
     if like and 1 / _ALIKE < step / like.step < _ALIKE:  # Else it is in another unit.
         step, origin = like.step, like.origin
+    elapsed = (time - origin) / step
+    for usual in _MONTHS[abs(_MONTHS / step - 1) < 0.03].tolist():
+        if abs((months := (time - origin) / usual) - months.round()).max() < 0.15:
+            step, elapsed = usual, months.round()
     even = np.full((length, X.shape[1]), np.nan)
     even[rows] = X
     every, last = np.arange(length), rows.max()
-    exact = np.interp(every, np.sort(rows), np.sort(time - origin) / step)
+    exact = np.interp(every, np.sort(rows), np.sort(elapsed))
     return Axis(rows, exact + (every - last).clip(0), step, origin), even

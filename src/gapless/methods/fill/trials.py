@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from gapless.methods.fill import calibration, predictions, roughness, validation
 from gapless.methods.fill.calibration import Calibration, Hidden, Trial
@@ -83,7 +82,7 @@ def calibrate(
     errors, levels = calibration.cross_checked(trial, count)
     if plan.timed:
         steps = np.concatenate([own + k * (plan.steps + 1) for k, own in enumerate(each_rows)])
-        rough = roughness.of_errors(ndtri(levels), steps, columns, groups, count)
+        rough = roughness.of_errors(found[True].quantile(levels), steps, columns, groups, count)
         found[True] = replace(found[True], roughness=rough)
     centre, scale = problem.marginals.centre[columns], problem.marginals.scale[columns]
     hidden = Hidden(columns, centre + scale * truth, scale * errors, levels)

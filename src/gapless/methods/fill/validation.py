@@ -111,4 +111,4 @@ def _leave_enough(mask: Bools, gaps: Bools, ordered: bool, rng: np.random.Genera
             mask &= rng.random(p) < kept
         else:
             length = max(n // 40, 1) if ordered else 1  # Whole stretches stay or go.
-            mask[rng.random(n)[np.arange(n) // length] >= kept] = False
+            mask[rng.random((n,))[np.arange(n) // length] >= kept] = False

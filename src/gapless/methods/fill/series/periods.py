@@ -19,7 +19,7 @@ _PADDING = 4
 # It is taken over at most this many steps, and about this many values.
 _MOST_STEPS, _MOST_VALUES = 2**17, 2**19
 # The logarithm of the odds that a period needs.
-_EVIDENCE = 5.0
+_EVIDENCE = 2.0
 
 
 class Cycle(NamedTuple):

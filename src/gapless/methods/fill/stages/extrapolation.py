@@ -14,21 +14,25 @@ import numpy as np
 
 from gapless.methods.fill.predictions import Prediction, Predictions
 from gapless.methods.fill.stages.along_time import AlongTime
+from gapless.methods.fill.stages.own_series import ALONE
 from gapless.methods.fill.stages.protocol import Query, Shared, Stage, Training
 from gapless.numerics.arrays import Bools, Floats
 
 # The margins were set on economic, river, air and proxy series whose first parts were hidden.
 # The error's variance grows by this much for each unit of the predictors' excess squared distance.
-_GROWTH = 0.15
+_GROWTH = 0.1
 # A distance is in excess beyond this many times the record's distance from all records, plus 1.
 _TOLERANCE = 2.0
 # The moments in an overlap are drawn towards those of all records, as if this many more were in it.
 _PRIOR_RECORDS = 1.0
 # As far beyond its end as a series is long, this share of the model's own variance is added.
 _DOUBT = 0.8
-# A series that only wanders also drifts by so many of its standard deviations, and does so within
-# this share of its length. One with fewer than so many values does not show whether it wanders.
-_DRIFT, _FULL_DRIFT, _FEWEST_VALUES = 0.3, 0.2, 12
+# Series that wander go together by chance. So one that only wanders also gets a multiple of the
+# squared error that the fill would have if its own series were right. That margin is whole from the
+# second number's share of its length onward, and takes the series' own variance up to the third.
+_DRIFT, _FULL_DRIFT, _WIDEST_ALONE = 2.7, 0.2, 2.0
+# A series with fewer values does not show whether it wanders.
+_FEWEST_VALUES = 12
 
 
 class _Overlaps(NamedTuple):
@@ -74,12 +78,18 @@ class Extrapolation:
         return self
 
     def predict(self, query: Query) -> Prediction:
-        margin = np.zeros(np.count_nonzero(query.asked))
+        Z, asked, earlier = query.Z, query.asked, Predictions(query.earlier)
+        margins = [np.zeros(np.count_nonzero(asked))]
         if self.overlaps:
-            margin += _GROWTH * self.overlaps.excess(query.Z, query.asked)
+            margins.append(_GROWTH * self.overlaps.excess(Z, asked))
         if AlongTime.name in query.earlier or (self.ordered and not query.new):
-            variance = np.exp(2 * Predictions(query.earlier).log_spread)
-            margin += _beyond_the_ends(query.Z, query.asked, variance)
+            beyond, memory, wanders = _ends(Z, asked)
+            margins.append(_DOUBT * memory * np.exp(2 * earlier.log_spread) * beyond.clip(max=1))
+            if self.overlaps:
+                drift = (wanders * memory) ** 2 * (beyond / _FULL_DRIFT).clip(max=1)
+                margins.append(_DRIFT * drift * _error_if_alone(earlier))
+        # They are signs of one risk, so the largest counts.
+        margin = np.max(margins, axis=0)
         return Prediction({}, margin=margin)
 
     def shared(self) -> Shared:
@@ -90,21 +100,30 @@ class Extrapolation:
         return ""
 
 
-def _beyond_the_ends(Z: Floats, asked: Bools, variance: Floats) -> Floats:
-    """A series wanders if the means of its four quarters differ much."""
+def _ends(Z: Floats, asked: Bools) -> tuple[Floats, Floats, Floats]:
+    """For each cell: how far it lies beyond its series' ends, as a share of that series' length;
+    how like each value of the series is to the next; and how much the series wanders, which is the
+    share of its variance that lies between its four quarters."""
     seen, (rows, columns) = ~np.isnan(Z), asked.nonzero()
     count, first, last = (
         seen.sum(axis=0),
         seen.argmax(axis=0),
         len(Z) - 1 - seen[::-1].argmax(axis=0),
     )
-    wanders, farthest = np.zeros(len(count)), np.maximum(first, len(Z) - 1 - last)
+    (wanders, memory), farthest = np.zeros((2, len(count))), np.maximum(first, len(Z) - 1 - last)
     for j in np.flatnonzero((count >= _FEWEST_VALUES) & (50 * farthest > count)):
         values = Z[seen[:, j], j]
         quarters = [quarter.mean() for quarter in np.array_split(values, 4)]
         wanders[j] = np.var(quarters) / (values.var() + 1e-12)
-    # As a share of the series' length. A few images are no series, so the length has a floor.
-    length = np.maximum(last - first + 1, _FEWEST_VALUES)[columns]
+        memory[j] = max(1 - np.mean(np.diff(values) ** 2) / (2 * values.var() + 1e-12), 0)
+    length = (last - first + 1)[columns]
     beyond = abs(rows - rows.clip(first[columns], last[columns])) / length
-    drift = _DRIFT * wanders[columns] ** 2 * (beyond / _FULL_DRIFT).clip(max=1)
-    return _DOUBT * variance * beyond.clip(max=1) + drift**2
+    return beyond, memory[columns], wanders[columns]
+
+
+def _error_if_alone(earlier: Predictions) -> Floats | float:
+    """The Gaussian model's squared error, if each variable had nothing to do with the others."""
+    if ALONE not in earlier.rivals:
+        return 1.0
+    apart = earlier.means[ALONE] - earlier.gaussian.usual_mean
+    return np.exp(2 * earlier.rivals[ALONE]).clip(max=_WIDEST_ALONE) + apart**2

@@ -23,6 +23,10 @@ from gapless.numerics import threads
 from gapless.numerics.arrays import Floats
 
 SERIES, _WITHOUT_SEASONS, _RESIDUALS = "series", "series without seasons", "residuals"
+# Each variable on its own, untransformed; and its own series blended with the Gaussian model.
+ALONE, _BLEND = Candidate("own series", SERIES, usual=False), Candidate("own series", "blend")
+# The parameters of a series with fewer steps than this depend on each of its values.
+_SHORT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +35,34 @@ class OwnSeries:
     needs_time: ClassVar[bool] = True
 
     across: Across
+    time: Floats
     cycles: list[Cycle]
     models: dict[Candidate, Decomposition]
 
     @classmethod
     def fit(cls, data: Training, earlier: Sequence[Stage], start: Shared | None) -> OwnSeries:
         across, time = find(Across, earlier), data.axis.time
-        draft = cls(across, periods.find(across.fits[-1].Z, time, data.axis.step), {})
+        draft = cls(across, time, periods.find(across.fits[-1].Z, time, data.axis.step), {})
         keys = [draft.key(SERIES, number) for number in range(len(across.fits))]
         # Not every variable need have the table's cycles.
         keys += [draft.key(_WITHOUT_SEASONS, 0)] * bool(draft.cycles)
         keys += [draft.key(_RESIDUALS)] * (data.Z.shape[1] > 1)
-        query = Query(data.Z, time, np.isnan(data.Z), new=False)
+        return draft._fitted(keys, data.Z)
+
+    def _fitted(self, keys: list[Candidate], Z: Floats) -> OwnSeries:
+        query = Query(Z, self.time, np.isnan(Z), new=False)
 
         def fit(key: Candidate) -> Decomposition:
-            lengths = [cycle.period for cycle in draft.cycles if key.name != _WITHOUT_SEASONS]
-            return Decomposition.fit(draft._parts(key, query)[1], time, lengths)
+            lengths = [cycle.period for cycle in self.cycles if key.name != _WITHOUT_SEASONS]
+            return Decomposition.fit(self._parts(key, query)[1], self.time, lengths)
 
-        return replace(draft, models=dict(zip(keys, threads.imap(fit, keys), strict=True)))
+        return replace(self, models=dict(zip(keys, threads.imap(fit, keys), strict=True)))
 
     def forget(self, Z: Floats, earlier: Sequence[Stage]) -> OwnSeries:
-        """The periods and the trends' parameters stay. They are too few to recall a value."""
-        return replace(self, across=find(Across, earlier))
+        """The periods stay, and so do a long series' parameters: they are too few to recall it."""
+        forgetful = replace(self, across=find(Across, earlier))
+        is_short = len(Z) < _SHORT and self.across.fits[0].model.prior.kernels is None
+        return forgetful._fitted(list(self.models), Z) if is_short else forgetful
 
     def key(self, name: str, transform: int = -1) -> Candidate:
         return Candidate(self.name, name, transform=transform % len(self.across.fits), usual=False)
@@ -84,15 +94,13 @@ class OwnSeries:
         rivals = {key: own for key, own in log_spreads.items() if key.name != _RESIDUALS}
         alone, mean = functools.reduce(_blend, ((own, means[key]) for key, own in rivals.items()))
         before = Predictions(query.earlier)
-        spread, means[Candidate(self.name, "blend")] = _blend(
-            (alone, mean), (before.log_spread, before.usual_mean)
-        )
+        spread, means[_BLEND] = _blend((alone, mean), (before.log_spread, before.usual_mean))
         features = {
             Feature(self.name, "narrowing"): spread - before.log_spread,
             Feature(self.name, "spread"): alone - spread,
             Feature(self.name, "last spread"): list(log_spreads.values())[-1] - spread,
         }
-        rivals[Candidate(self.name, "blend")] = alone
+        rivals[_BLEND] = alone
         return Prediction(means, spread - before.log_spread, features, rivals=rivals)
 
     def shared(self) -> Shared:
