@@ -14,7 +14,7 @@ from tests.synthetic import factor_data, scattered
 ROOT = Path(__file__).parents[1]
 STATIONS = ROOT.parent / "shared" / "files" / "pm25_missing.txt"
 
-pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
 
 
 @pytest.fixture

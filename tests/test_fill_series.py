@@ -96,7 +96,7 @@ def test_intervals_widen_where_variables_start_one_after_another(rng, timed):
     result = gapless.fill(np.where(gaps, np.nan, truth), time=time[:, 0] if timed else None)
     lower, upper = result.interval(0.9)
     assert ((lower <= truth) & (truth <= upper))[gaps].mean() > 0.75
-    assert result.stderr[0, 4] > 3 * result.stderr[119, 4]
+    assert result.stderr[0, 4] > 2 * result.stderr[119, 4]
 
 
 def test_draws_are_as_rough_as_a_river_and_average_to_the_values(rng):

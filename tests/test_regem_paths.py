@@ -1,5 +1,6 @@
 """Each path of the ridge E step against the plain form, whether or not the cost model picks it."""
 
+import functools
 import math
 
 import numpy as np
@@ -37,6 +38,11 @@ def prepared(X):
     C = before.C * np.outer(*[np.nanstd(X, axis=0) > 0] * 2)
     first_fill = np.where(np.nanstd(X, axis=0) > 0, before.X, np.nanmean(X, axis=0))
     return samples.start(X, Settings(first_fill=first_fill, first_covariance=C))
+
+
+@functools.cache
+def case(seed, shape):
+    return prepared(random_data(seed, shape))
 
 
 def run_path(path, sample, rules, h=None):
@@ -86,7 +92,7 @@ CASES += [
 
 @pytest.mark.parametrize(("path", "shape", "seed"), CASES)
 def test_algebra_at_a_fixed_ridge_parameter(path, shape, seed):
-    sample, h = prepared(random_data(seed, shape)), [0.2, 0.7, 1.2][seed % 3]
+    sample, h = case(seed, shape), [0.2, 0.7, 1.2][seed % 3]
     patterns, C = sample.patterns, sample.C
     out, solved = run_path(path, sample, gcv.Rules(sample.dof, False, True, 0.05, 0.0), h)
     tolerance, residual = 0.01 if path == "projected" else 1e-9, np.zeros_like(C)
@@ -110,7 +116,7 @@ def test_algebra_at_a_fixed_ridge_parameter(path, shape, seed):
 )
 @pytest.mark.parametrize(("path", "shape", "seed"), CASES)
 def test_search_is_as_good_as_the_plain_one(path, shape, seed, individual, relvar_res, minvarfrac):
-    sample = prepared(random_data(seed, shape))
+    sample = case(seed, shape)
     patterns, C, tau = sample.patterns, sample.C, 0.2 / np.sqrt(sample.dof)
     out, solved = run_path(
         path, sample, gcv.Rules(sample.dof, individual, False, relvar_res, minvarfrac)

@@ -16,7 +16,7 @@ import gapless
 from tests.command import succeeds
 from tests.synthetic import cube, factor_data, scattered
 
-pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "brief_fit")
 
 NAMES = ["<script>document.title='run'</script>", "=1+1", r"$\oops{$", "x" * 90]
 # It loads the page into frames as wide as a phone and a desktop, and notes what it finds there.

@@ -16,7 +16,9 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 # The features' factors and each variable's own scale have defaults. Each default counts as much as
 # this many hidden values, so it matters only where those are few.
 _FEATURE_PRIOR, _VARIABLE_PRIOR = 10.0, 40.0
+# The errors' distribution is half Student's t and half their own at this many independent errors.
 _SHAPE_PRIOR = 15.0
+# The probabilities at which its quantiles are kept, closer together in the tails.
 _LEVELS = np.concatenate([np.geomspace(1e-6, 0.01, 20)[:-1], np.linspace(0.01, 0.5, 50)])
 _LEVELS = np.concatenate([_LEVELS, 1 - _LEVELS[-2::-1]])
 
@@ -226,7 +228,7 @@ def _quantiles(scores: Floats, independent: float) -> Floats:
     A few `independent` errors may all lie on one side. So the quantiles are drawn towards those of
     a t distribution of the same rms, as by _SHAPE_PRIOR such errors.
     """
-    edge, tails = max(5 / len(scores), 1e-3), stdtrit(5, _LEVELS)
+    edge, tails = np.clip(5 / len(scores), 1e-3, 0.25), stdtrit(5, _LEVELS)
     levels = _LEVELS.clip(edge, 1 - edge)
     found = np.quantile(scores, levels, method="weibull")
     beyond = np.divide(tails, stdtrit(5, levels), out=np.ones(len(levels)), where=levels != _LEVELS)

@@ -124,8 +124,8 @@ class Plan:
             return 10 if n < 100 and not self.pooled else 5, Schedule(10, 5, hold_out=True)
         cheap = p**2 * (n + 5 * p) < 2e7
         # A fold's covariance lacks that fold's records, which adds about p / (n · folds) to its
-        # squared error. Where folds are cheap, there are enough to keep that near 1 %.
-        folds = min(max(100 * p // n, 5), 20) if cheap else 5
+        # squared error. Where folds are cheap, there are enough to keep that near 0.5 %.
+        folds = min(max(200 * p // n, 5), 20) if cheap else 5
         return folds, Schedule(20 if cheap else 12, 1, hold_out=False)
 
     def phrases(self, used: Collection[str]) -> list[str]:

@@ -10,16 +10,17 @@ from gapless.numerics.arrays import Bools, Floats
 
 # With fewer hidden values than this, nothing is learnt from them.
 FEWEST = 30
-# Rounds go on until this many values have been hidden, within these limits.
+# Rounds go on until this many values have been hidden, but their number stays within these limits.
 _ENOUGH = 8000
 _FEWEST_ROUNDS, MOST_ROUNDS = 2, 12
-# One round does for so many values. A round hides at least the first share and at most the second.
+# A single round is enough if it hides this many values.
 _ONE_ROUND_FROM = 40_000
+# The least and the most of the known values that one round hides.
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
-# Nor more than this share of one variable's values, if it has so many. Beyond, the errors of
-# monthly temperatures were two to eight times those of the real gaps.
+# Long gaps hide at most this share of a variable's values, unless it has fewer than the second
+# number anyway. With more hidden, the errors were two to eight times those in the real gaps.
 _MOST_OF_A_VARIABLE, _WELL_OBSERVED = 0.7, 12
-# The share of a copy of scattered gaps that is used.
+# A whole copy of scattered gaps would make them twice as dense, so only this share of it is used.
 _THINNED = 0.4
 
 
@@ -48,7 +49,7 @@ def rounds(
         if turn % 2 and not (ordered or scattered) and np.mean(counts == 0) > 0.2:
             # On a complete record, a copy of a gap poses the same problem as its original.
             mask &= (counts == 0)[:, None]
-        if scattered:  # All of the copy would make the gaps twice as dense as they are.
+        if scattered:
             mask &= rng.random(mask.shape) < max(
                 _THINNED, _LEAST_SHARE * known / max(mask.sum(), 1)
             )

@@ -17,9 +17,11 @@ from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.inverses import Inverses, inverse, inverses
 from gapless.numerics.patterns import Patterns, group
 
-# A record is scant from this share and this count of gaps. Below, the products cost what they save.
+# A record that lacks most variables is cheaper to condition on the few that it has, by inverting
+# their block G of Σ. It counts as scant from this share and this number of gaps.
 _SCANT, _FEWEST_GAPS = 0.52, 40
-# Of a variable's variance to what all the others leave of it. Beyond, Σ − Σ G Σ loses too much.
+# That form, Σ − Σ G Σ, is a difference. It loses too many digits if a variable's variance is more
+# than this many times what is left of it when all the others are known.
 _WORST_RATIO = 1e5
 
 

@@ -17,15 +17,18 @@ from gapless.methods.fill.covariance.terms import Prior
 from gapless.numerics import threads
 from gapless.numerics.arrays import Floats, Ints
 
+# Neighbouring records are alike, so in a series each fold is made of this many runs of records.
 _RUNS_PER_FOLD = 6
-# So many folds are filled side by side, and the next ones see their new values. All at once would
-# be Jacobi's iteration, which is slower and diverges on long gaps in strongly trending data.
+# This many folds are filled side by side, and the next ones see their new values. Filling all at
+# once would be Jacobi's iteration, which is slower and diverges on long gaps in trending data.
 _AT_ONCE = 2
+# With fewer records than this, the sample covariance gets a ridge.
 _HANDFUL = 8
-# What a gap may add to S, in variances of the known values.
+# A gap adds its conditional variance to S, but at most this multiple of its variable's variance.
 _MOST_VARIANCE = 2.0
-# A fold gives each variable at least this share of its variance in all records.
+# In the S of any fold, a variable has at least this share of its variance over all records.
 _LEAST_SHARE = 0.2
+# The terms' weights change by factors, so a weight that reached 0 could never come back.
 _LEAST_WEIGHT = 1e-9
 
 
@@ -33,7 +36,7 @@ class Schedule(NamedTuple):
     learning: int  # iterations that move the weights
     settling: int  # iterations after those
     hold_out: bool  # whether a fifth of the folds stays out of every S while they move
-    easing: int = 0  # iterations from equal weights to the given ones
+    easing: int = 0  # iterations in which equal weights turn into the given ones
 
 
 class _Fold(NamedTuple):
@@ -84,7 +87,8 @@ def fit(
 ) -> Covariance:
     """`parts` holds each fold's standardized records."""
     count = prior.size
-    # The gaps start at the mean of what is known. 0 would recall values hidden for validation.
+    # The gaps start at the mean of the known values. They could start at 0, the mean by which the
+    # data were standardized, but that mean has seen the values that validation hides.
     counts = np.sum([np.sum(~np.isnan(Z), axis=0) for Z in parts], axis=0).clip(1)
     mean = np.sum([np.nansum(Z, axis=0) for Z in parts], axis=0) / counts * (not prior.pooled)
     moments = []
@@ -152,13 +156,13 @@ def iterate(
     for iteration in range(schedule.learning + schedule.settling):
         learning = iteration < schedule.learning
         held = len(parts) // 5 * (learning and schedule.hold_out)
-        # Known weights are eased into, since the first fills are too rough for a sharp model.
+        # The first fills are too rough for a sharp model, so known weights are reached gradually.
         eased = min(iteration / schedule.easing, 1) if schedule.easing else 1
         weights = model.weights**eased / len(pace) ** (1 - eased)
         judges = range(0 if not learning else held or len(parts))
         passed, (fits, expected) = _pass(model, weights, folds, held, judges)
-        # The plain step multiplies w by the ratio of the two terms. It is lengthened while it
-        # keeps its direction.
+        # Each weight is multiplied by how much of its term the held-out records show, over how much
+        # the model expects. While a weight keeps moving the same way, its `pace` grows.
         change = np.log(
             np.divide(fits, expected, out=np.ones(len(fits)), where=(fits > 0) & (expected > 0))
         )
@@ -229,7 +233,8 @@ def _gaussian(
 ) -> tuple[Gaussian, Floats, Floats, Floats]:
     """The model for this part of the `whole`; then R, L and a better guess at the leading modes."""
     mean, S = _sample_covariance(moments, prior)
-    # A variable may be constant but for one event, which its fold would else think impossible.
+    # A variable may be constant but for one event. The other folds then give it no variance, and
+    # the fold that holds the event would take it for impossible.
     np.fill_diagonal(S, np.maximum(S.diagonal(), _LEAST_SHARE * whole.variances))
     W, guess = terms.leading(S, guess)
     L = W @ W.T
@@ -247,7 +252,7 @@ def _sample_covariance(moments: _Moments, prior: Prior) -> tuple[Floats, Floats]
         return np.zeros(len(sums)), np.eye(len(sums))
     mean = 0 * sums if prior.pooled else sums / count
     S = (squares - np.outer(count * mean, mean)) / (count - (not prior.pooled))
-    # A few records agree on some variable by chance, and the fill would divide by that variance.
+    # A few records may agree on a variable by chance. The fill would divide by its tiny variance.
     S.flat[:: len(S) + 1] += 1e-10 + max(_HANDFUL - count, 0) / (4 * count) * (not prior.pooled)
     return mean, S
 

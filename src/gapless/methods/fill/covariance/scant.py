@@ -16,14 +16,18 @@ from gapless.numerics import linalg
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.numerics.inverses import inverse
 
-# A variable is scant below this share of the fullest one's values. Around it, the two fill alike.
+# A variable is scant if it has less than this share of the fullest variable's values. At that share
+# EM and the regression fill equally well. With fewer values than the second number, neither can.
 _SHARE, _FEWEST = 0.6, 3
-# With places, the kernels do as well from about this share, or this many values.
+# With places, the kernels of distance help EM. A variable is then scant only below this share, and
+# below this number of values.
 _SHARE_WITH_PLACES, _MOST_WITH_PLACES = 0.08, 40
-# The regression is on so many leading modes, and is tested on so many runs of the values.
+# The predictors are this many leading modes of the other variables. To test the regression, the
+# values are cut into this many runs, which are left out in turn.
 _MODES, _RUNS = 64, 8
+# The ridges to choose among, for each record.
 _RIDGES = np.geomspace(1e-7, 1e3, 41)
-# Of a residual, in variances of the known values.
+# Bounds on the regression's residual variance, as multiples of the variable's own variance.
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-7, 4.0
 
 
@@ -68,14 +72,17 @@ def mended(
     if prior.pooled or not scant.any():
         return folds
     splits = [_Split.of(fold, scant) for fold in folds]
-    # One Gaussian completes them all, or the regression would fit the differences between folds.
+    # The predictors' own gaps are all filled by one fold's Gaussian. If each fold used its own, the
+    # regression would learn the differences between the folds.
     rest = splits[0].rest
     known = [_predictors(rest, Z.compress(~scant, axis=1)) for Z in parts]
     coefficients = np.array([split.coefficients for split in splits])
     Y = np.vstack(parts)[:, scant]
     em_misses = Y - np.vstack(list(map(np.matmul, known, coefficients, strict=False)))
     modes, neglected = _leading_modes(rest)
-    if prior.kernels is None:  # The fewer they are, the more values come back through the fills.
+    if prior.kernels is None:
+        # EM's errors look smaller than they are, since a value reaches its own fold's covariance
+        # through the other folds' fills. That matters more, the fewer values there are.
         em_misses *= 1 + modes.shape[1] / counts[scant]
     records = _Records(
         np.vstack(known) @ modes,
@@ -91,7 +98,8 @@ def mended(
         shares /= shares.sum()
         coefficients[..., j] = shares[0] * own @ modes.T + shares[1] * coefficients[..., j]
         variances[j] = np.sum((shares @ misses) ** 2) / max(len(own_misses) - 3, 1)
-        # Until EM has converged, its residuals share the signal.
+        # Where EM has not converged, its residuals still hold signal, and so look correlated. Their
+        # correlations are kept only as far as EM's regression is trusted.
         kept[j] = min(2 * shares[1], 0.99)
     variances = variances.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
     return [

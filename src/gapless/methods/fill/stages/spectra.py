@@ -19,11 +19,15 @@ from gapless.methods.fill.covariance.gaussian import Gaussian
 from gapless.numerics import linalg, threads
 from gapless.numerics.arrays import Bools, Floats, Ints
 
-_ROUNDS, _RANKS = 4, 40
-# Other tiles' spectra serve as they are for a series this long. For 365 days a round of its own
-# gained 0.5 % at 1.4 times the time; for 54 months it gained 4 %.
+# The spectra are refined in this many rounds, each of which draws the gaps under the last spectra.
+_ROUNDS = 4
+# Tiles of different sizes share their spectra at this many ranks of the modes.
+_RANKS = 40
+# From this many steps, a tile takes other tiles' spectra as they are. A round of its own gained
+# 0.5 % on 365 days, at 1.4 times the time, but 4 % on 54 months.
 _SHARED_FROM = 128
-# Residuals are in standard errors, rms over the gaps. Long gaps converge last, and need it small.
+# Conjugate gradients stop at this rms residual over the gaps, in standard errors. It must be small,
+# since long gaps converge last. The draws that only refine the spectra can be rougher.
 _TOLERANCE, _ROUGH_TOLERANCE, _MOST_STEPS = 1.5e-3, 5e-3, 60
 # Widths of the periodogram's smoothing, in the logarithms of the frequency and of the mode's rank.
 _BANDWIDTH, _MODE_WIDTH = 0.25, 0.12
