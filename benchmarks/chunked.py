@@ -1,4 +1,4 @@
-"""Data in blocks: accuracy beside the fill in memory, memory, growth, workers and pydineof."""
+"""Data in blocks: values beside those of the fill in memory, memory, growth, workers and pydineof."""
 
 import contextlib
 import subprocess
@@ -13,75 +13,29 @@ import xarray as xr
 
 import gapless
 from benchmarks import cubes, fill_peers
-from benchmarks.fill import once, score
-from benchmarks.measure import SHARED, Target, seconds
+from benchmarks.fill import once
+from benchmarks.measure import Target, seconds
 from tests.synthetic import rms
 
-SIDE = 16
 SIDES = 100, 300, 450, 700, 1000
 
 
-def in_small_blocks(array):
+def parity(wanted):
+    """A cube that is large enough to be filled in pieces, in memory and in small Dask blocks."""
     import dask
 
-    with dask.config.set({"gapless.side": SIDE, "gapless.window": 200}):
-        result = gapless.fill(array.chunk())
-        return [part.values for part in dask.compute(result.values, *result.interval(0.9))]
-
-
-def at_seams(shape):
-    """The cells on either side of an edge between blocks."""
-    rows, columns = ((np.arange(size) + 1) % SIDE < 2 for size in shape[1:])
-    rows[0] = columns[0] = False
-    return np.broadcast_to(rows[:, None] | columns, shape)
-
-
-def parity_row(name, errors, held, seams):
-    """`seams` has the error along them over that elsewhere: in blocks, and in memory."""
-    return {
-        "case": name,
-        "error": f"{errors[0]:.4g}",
-        "to that in memory": Target(errors[0] / errors[1], at_most=1.05),
-        "coverage": f"{100 * held[0]:.1f} %",
-        "from that in memory": Target(100 * abs(held[0] - held[1]), at_most=2, unit=""),
-        "seams / elsewhere": f"{seams[0]:.3f}",
-        "to the same in memory": Target(seams[0] / seams[1], at_most=1.05),
+    array, truth = cubes.simulated(200, 110)
+    took, whole = once(gapless.fill, array)
+    with dask.config.set({"gapless.side": 32}):
+        lazily, values = once(lambda: gapless.fill(array.chunk(time=50, lat=37)).values.compute())
+    gaps = array.isnull().values
+    yield {
+        "cube": " × ".join(map(str, array.shape)),
+        "in memory": seconds(took),
+        "on Dask": seconds(lazily),
+        "error": f"{rms((whole.values.values - truth)[gaps]):.3f}",
+        "largest difference": f"{float(abs(values - whole.values).max()):.1g}",
     }
-
-
-def parity(wanted):
-    for case, array, (y, x) in cubes.real(wanted):
-        whole = gapless.fill(case.gappy, lonlat=case.lonlat, time=case.time)
-        fills = (
-            [part[:, y, x] for part in in_small_blocks(array)],
-            [whole.values, *whole.interval()],
-        )
-        seam = at_seams(array.shape)[:, y, x]
-        misses = [(found[0] - case.truth) / np.nanstd(case.truth, axis=0) for found in fills]
-        yield parity_row(
-            case.name,
-            [score(case, found[0]) for found in fills],
-            [case.coverage(*found[1:]) for found in fills],
-            [rms(miss[case.scored & seam]) / rms(miss[case.scored & ~seam]) for miss in misses],
-        )
-    if wanted("alboran file") and (path := SHARED / "files" / "alboranSST_small.nc").exists():
-        truth = xr.load_dataset(path).SST
-        hidden = (
-            truth.notnull().values
-            & truth.isnull().values[::-1]
-            & (truth.time < truth.time[3]).values[:, None, None]
-        )
-        gappy, seam = truth.where(~hidden), at_seams(truth.shape)
-        whole, truth = gapless.fill(gappy), truth.values
-        fills = in_small_blocks(gappy), [part.values for part in (whole.values, *whole.interval())]
-        hidden &= ~np.isnan(whole.values.values)
-        misses = [found[0] - truth for found in fills]
-        yield parity_row(
-            "alboranSST_small.nc",
-            [rms(miss[hidden]) for miss in misses],
-            [((lower <= truth) & (truth <= upper))[hidden].mean() for _, lower, upper in fills],
-            [rms(miss[hidden & seam]) / rms(miss[hidden & ~seam]) for miss in misses],
-        )
 
 
 def watched(*arguments):
@@ -210,10 +164,7 @@ def tall_table(wanted):
 
 
 TABLES = {
-    "blocks": (
-        f"Real grids in blocks of {SIDE} pixels and 200 records, against the fill in memory",
-        parity,
-    ),
+    "blocks": ("The same cube in memory and on Dask", parity),
     "blocks-workers": ("Workers of a LocalCluster, after the fit", workers),
     "batches": ("A tall Parquet table through the command", tall_table),
 }

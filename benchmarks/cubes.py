@@ -4,8 +4,6 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import zoom
 
-from benchmarks.fill import load
-
 
 def _wandering(rng, n, side, scale, memory):
     """Fields of unit variance with features of about this many pixels, one after another."""
@@ -57,14 +55,3 @@ def write(path, n, side):
         )
         for day, (truth, clouds) in enumerate(days(n, side)):
             sst[day] = np.where(clouds, np.nan, truth)
-
-
-def real(wanted):
-    """Each case on a grid, as a DataArray; and what takes a cube back to the case's matrix."""
-    for case in load(wanted):
-        if case.name.startswith(("sst_pacific", "ostia", "era5", "alboran")):
-            (lon, x), (lat, y) = (np.unique(axis, return_inverse=True) for axis in case.lonlat.T)
-            cube = np.full((len(case.gappy), len(lat), len(lon)), np.nan)
-            cube[:, y, x] = case.gappy
-            coords = {"time": case.time, "lat": lat, "lon": lon}
-            yield case, xr.DataArray(cube, coords, list(coords), "data"), (y, x)

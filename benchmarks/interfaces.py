@@ -79,7 +79,7 @@ def through_gapless(source, output):
         X = matrix.X[:, job.modelled]
         noise = np.random.default_rng(0).random((2, np.count_nonzero(np.isnan(X))))
         guess = np.broadcast_to(np.nanmean(X, axis=0), X.shape)[np.isnan(X)] + noise[0]
-        return mock.Mock(estimate=Estimate(guess, noise[1], normal()), hidden=None)
+        return mock.Mock(estimate=Estimate(guess, noise[1], normal()), hidden=None, plan=None)
 
     reading, found = timed(lambda: opening.read([source], document.Reading(), Hints()), 3.0)
     with mock.patch.object(fitting, "_fit", means):

@@ -27,10 +27,12 @@ _TOLERANCE = 2.0
 _PRIOR_RECORDS = 1.0
 # As far beyond its end as a series is long, this share of the model's own variance is added.
 _DOUBT = 0.8
-# Series that wander go together by chance. So one that only wanders also gets a multiple of the
-# squared error that the fill would have if its own series were right. That margin is whole from the
-# second number's share of its length onward, and takes the series' own variance up to the third.
-_DRIFT, _FULL_DRIFT, _WIDEST_ALONE = 2.7, 0.2, 2.0
+# Series that wander go together by chance. So one that only wanders gets as its margin this
+# multiple of the squared error that the fill would have if only its own series were right.
+# That margin is whole from this share of the series' length beyond its end.
+_DRIFT, _FULL_DRIFT = 3.2, 0.2
+# Without times there is no own series, and that squared error is taken to be this many variances.
+_WITHOUT_TIMES = 2.0
 # A series with fewer values does not show whether it wanders.
 _FEWEST_VALUES = 12
 
@@ -124,6 +126,6 @@ def _ends(Z: Floats, asked: Bools) -> tuple[Floats, Floats, Floats]:
 def _error_if_alone(earlier: Predictions) -> Floats | float:
     """The Gaussian model's squared error, if each variable had nothing to do with the others."""
     if ALONE not in earlier.rivals:
-        return 1.0
+        return _WITHOUT_TIMES
     apart = earlier.means[ALONE] - earlier.gaussian.usual_mean
-    return np.exp(2 * earlier.rivals[ALONE]).clip(max=_WIDEST_ALONE) + apart**2
+    return np.exp(2 * earlier.rivals[ALONE]).clip(max=1) + apart**2
