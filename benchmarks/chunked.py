@@ -1,4 +1,4 @@
-"""Data in blocks: values beside those of the fill in memory, memory, growth, workers and pydineof."""
+"""Data in blocks: their values beside those in memory, memory, growth, workers and pydineof."""
 
 import contextlib
 import subprocess
