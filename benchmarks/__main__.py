@@ -6,12 +6,12 @@ import platform
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import chunked, everything, fill, gpu, interfaces, kernel, regem
+from benchmarks import chunked, everything, fill, interfaces, kernel, regem
 from benchmarks.measure import SHARED, print_table
 from gapless.numerics import simd, threads
 
 USUAL = fill.TABLES | regem.TABLES | kernel.TABLES | interfaces.TABLES | chunked.TABLES
-TABLES = USUAL | everything.TABLES | fill.SLOW_TABLES | chunked.SLOW_TABLES | gpu.TABLES
+TABLES = USUAL | everything.TABLES | fill.SLOW_TABLES | chunked.SLOW_TABLES
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"from {', '.join(TABLES)}")

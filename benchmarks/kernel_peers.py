@@ -63,9 +63,9 @@ def keops(x, y, h, targets):
     with contextlib.redirect_stdout(io.StringIO()):
         from pykeops.numpy import LazyTensor
 
-        scaled = x / float(h * np.sqrt(2))
+        scaled = x / (h * np.sqrt(2))
         weights = (-LazyTensor(scaled[:, None]).sqdist(LazyTensor(scaled[None]))).exp()
-        sums = weights @ np.column_stack([np.ones_like(y), y])
+        sums = weights @ np.column_stack([np.ones(len(y)), y])
     return sums[:, 1] / sums[:, 0]
 
 

@@ -11,7 +11,6 @@ from gapless.methods.regem import estimates, gcv, resolvent, spectral
 from gapless.methods.regem import sample as samples
 from gapless.methods.regem.settings import Settings
 from tests import plain_regem
-from tests.card import needs_gpu
 from tests.synthetic import factor_data, rms, scattered, smooth_field, staircase
 
 
@@ -62,11 +61,10 @@ def run_path(path, sample, rules, h=None):
     else:
         which = np.flatnonzero((available > 0) & (available < sample.dof))
         basis = resolvent.Eigenbasis(sample)
-        span = (h**2, h**2) if h else (0, math.inf)
-        window, left = basis.window(*span, rules, 8 if path == "resolvent" else 1), []
-        if len(which):
-            on_card = path == "card"
-            left = resolvent.solve(sample, basis, window, which, rules, out, advance, on_card)
+        window = basis.window(*((h**2, h**2) if h else (0, math.inf)), rules)
+        left = (
+            resolvent.solve(sample, basis, window, which, rules, out, advance) if len(which) else []
+        )
     assert len(left) <= 0.3 * len(which)
     return out, np.setdiff1d(which, left)
 
@@ -79,13 +77,6 @@ CASES = [
         "projected": ("wide",),
     }.items()
     for shape in shapes
-    for seed in range(8)
-]
-# Any number of nodes serves, as on a GPU. The GPU's own path is tested where there is one.
-CASES += [("any nodes", "long", seed) for seed in range(4)]
-CASES += [
-    pytest.param("card", shape, seed, marks=needs_gpu)
-    for shape in ("long", "square", "tall")
     for seed in range(8)
 ]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gapless.data import checks, devices
+from gapless.data import checks
 from gapless.data.coordinates import Axes, columns
 from gapless.errors import InputError
 from gapless.methods.kernel import nadaraya
@@ -32,7 +32,6 @@ def ksrmv(
     z: ArrayLike | None = None,
     *,
     tol: float = 1e-6,
-    device: str | None = None,
 ) -> KsrmvResult:
     """The Nadaraya-Watson estimate with a Gaussian kernel, as in Yi Cao's MATLAB routine.
 
@@ -50,18 +49,12 @@ def ksrmv(
         Where to estimate. By default at all of x.
     tol : float, default 1e-6
         A bound on the error at every point, in standard deviations of y.
-    device : {"cpu", "cuda"}, optional
-        With "cuda", sums over all pairs of samples, as in many dimensions, run on an NVIDIA GPU.
-        That is the default for CuPy arrays, which also come back as CuPy arrays.
 
     Examples
     --------
     >>> print(ksrmv([0, 1, 2], [1.0, np.nan, 3.0], h=1).f.round(2))
     [1.24 2.   2.76]
     """
-    on_card = devices.is_on_card(x) or devices.is_on_card(y)
-    x, y, h, z = map(devices.to_host, (x, y, h, z))
-    chosen = devices.chosen(device, on_card)
     values, given = checks.floats("y", y).ravel("F"), columns("x", x)
     if len(given) == len(values) > 1 and len(given[0]) == 1:  # A row vector, as MATLAB has them.
         given = columns("x", np.ravel(x))
@@ -90,12 +83,12 @@ def ksrmv(
     if not queries.size:
         f = np.empty(0)
     elif (placed := checks.complete_columns(queries)) is None:
-        f = nadaraya.estimate(points, values, widths, queries, tolerance, chosen)
+        f = nadaraya.estimate(points, values, widths, queries, tolerance)
     else:
         f = np.full(len(placed), np.nan)
         f[placed] = nadaraya.estimate(
-            points, values, widths, queries.compress(placed, axis=1), tolerance, chosen
+            points, values, widths, queries.compress(placed, axis=1), tolerance
         )
-    arrays = queries[0] if len(queries) == 1 else queries.T, checks.like(y, f)
-    at, estimates = (devices.returned(array, on_card) for array in arrays)
-    return KsrmvResult(at, estimates, widths, len(values))
+    return KsrmvResult(
+        queries[0] if len(queries) == 1 else queries.T, checks.like(y, f), widths, len(values)
+    )

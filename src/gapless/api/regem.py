@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gapless.api import regem_options
-from gapless.data import checks, devices
+from gapless.data import checks
 from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
 from gapless.methods.regem import em
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -57,13 +57,12 @@ class RegemResult:
     """The variables without any value. They are NaN in every output."""
     _fit: em.Fit = field(repr=False)
     _kept: Bools = field(repr=False)
-    _on_card: bool = field(repr=False)
 
     @functools.cached_property
     def C(self) -> Floats:
         """The covariance matrix."""
         C = self._fit.scaled_covariance * np.outer(self._fit.scale, self._fit.scale)
-        return devices.returned(_widen(_widen(C, self._kept).T, self._kept).T, self._on_card)
+        return _widen(_widen(C, self._kept).T, self._kept).T
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return iter((self.X, self.M, self.C, self.Xerr))
@@ -81,12 +80,12 @@ class RegemResult:
 
         Under "ttls", every pattern gets the median truncation of the last iteration.
         """
-        values = checks.floats("X", devices.to_host(X))
+        values = checks.floats("X", X)
         if values.ndim != 2 or values.shape[1] != len(self._kept):
             raise InputError(f"X must have shape (n, {len(self._kept)}), not {values.shape}.")
         filled = values.copy()
         filled[:, self._kept] = em.apply(self._fit, values.compress(self._kept, axis=1))
-        return devices.returned(checks.like(X, filled), devices.is_on_card(X))
+        return checks.like(X, filled)
 
     def regression(self, record: int) -> Regression:
         """The regression that filled this record, and all others with the same gaps."""
@@ -148,9 +147,6 @@ def regem(X: ArrayLike, options: Mapping[str, Any] | None = None, **keywords: An
     Kcv, cv_norm, ncv, seed : default 5, 2, n and 0
         For "kcv": the folds, the error's norm, how many leading records may be held out, and the
         seed of the split.
-    device : {"cpu", "cuda"}, optional
-        With "cuda", the large factorizations and products run on an NVIDIA GPU.
-        That is the default for CuPy arrays, which also come back as CuPy arrays.
 
     Examples
     --------
@@ -180,8 +176,7 @@ def regem(X: ArrayLike, options: Mapping[str, Any] | None = None, **keywords: An
 
 def run(data: ArrayLike, given: Mapping[str, Any], watcher: Watcher) -> RegemResult:
     """`regem` without its messages, for callers that make their own."""
-    values, on_card = checks.floats("X", devices.to_host(data)), devices.is_on_card(data)
-    given = {"device": devices.chosen(None, on_card), **given}
+    values = checks.floats("X", data)
     X = _as_matrix(values)
     kept = ~np.isnan(np.fmax.reduce(X, axis=0))
     if not kept.any():
@@ -196,8 +191,7 @@ def run(data: ArrayLike, given: Mapping[str, Any], watcher: Watcher) -> RegemRes
         for part in (fit.values, fit.errors)
     )
     mean, empty = _widen(fit.mean, kept), np.flatnonzero(~kept)
-    filled, mean, errors = (devices.returned(part, on_card) for part in (filled, mean, errors))
-    return RegemResult(filled, mean, errors, fit.history, fit.converged, empty, fit, kept, on_card)
+    return RegemResult(filled, mean, errors, fit.history, fit.converged, empty, fit, kept)
 
 
 def unwatched(most_iterations: int) -> contextlib.AbstractContextManager[None]:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gapless.data import checks, devices
+from gapless.data import checks
 from gapless.errors import InputError
 from gapless.methods.regem.settings import Regress, Settings, Truncation
 from gapless.numerics.arrays import Bools, Floats
@@ -49,7 +49,6 @@ _SIMPLE: dict[str, tuple[str, _Check]] = {
     "Kcv": ("folds", _whole(2)),
     "cv_norm": ("norm", _number("a number from 1 to 50", lambda x: 1 <= x <= 50)),
     "seed": ("seed", _whole(0)),
-    "device": ("device", lambda name, value: devices.chosen(value)),
 }
 NAMES = (*_SIMPLE, "disp", "regpar", "ncv", "Xmis0", "C0", "Xcmp", "scalefac")
 
@@ -66,7 +65,7 @@ def gather(options: Mapping[str, Any] | None, keywords: Mapping[str, Any]) -> di
             near = difflib.get_close_matches(str(name).lower(), spelt, n=1)
             hint = f"Did you mean {spelt[near[0]]!r}?" if near else f"It has {', '.join(NAMES)}."
             raise InputError(f"regem has no option {name!r}. {hint}")
-    return {name: devices.to_host(value) for name, value in given.items() if not _unset(value)}
+    return {name: value for name, value in given.items() if not _unset(value)}
 
 
 def _unset(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gapless.api.smoothing import arrays
 from gapless.api.smoothing.arrays import Options, SmoothResult
-from gapless.data import checks, devices, matrix
+from gapless.data import checks, matrix
 from gapless.data.codes import Screen
 from gapless.data.matrix import Hints
 from gapless.errors import InputError
@@ -29,7 +29,6 @@ def smooth(
     by: Hashable | Sequence[Hashable] | None = None,
     missing: Any = None,
     trust_values: bool = False,
-    device: str | None = None,
 ) -> SmoothResult:
     """Smooth noisy values, and fill their gaps, by local polynomial regression.
 
@@ -67,9 +66,6 @@ def smooth(
         that tell the rows of a long table apart.
     missing, trust_values
         Codes for gaps, as for `fill`.
-    device : {"cpu", "cuda"}, optional
-        With "cuda", sums over all pairs of samples, as in many dimensions, run on an NVIDIA GPU.
-        That is the default for CuPy arrays, which also come back as CuPy arrays.
 
     Examples
     --------
@@ -78,11 +74,7 @@ def smooth(
     >>> print(smooth([1, 3, np.nan, 7, 9], x, bandwidth=1).values.round(3))
     [1. 3. 5. 7. 9.]
     """
-    on_card = devices.is_on_card(y) or devices.is_on_card(x)
-    y, x, at, grid, bandwidth, weights = map(devices.to_host, (y, x, at, grid, bandwidth, weights))
-    options = Options(
-        at, grid, bandwidth, degree, tol, weights, periodic, sphere, devices.chosen(device, on_card)
-    )
+    options = Options(at, grid, bandwidth, degree, tol, weights, periodic, sphere)
     hints = Hints(by=matrix.names_of(by), missing=missing, trust_values=bool(trust_values))
     if (library := matrix.library_of(y)) != "pandas" and by is not None:
         raise InputError("by names columns, so it needs a DataFrame.")
@@ -98,8 +90,4 @@ def smooth(
         return frames.run(y, x, options, hints)
     screen, values = Screen(missing, trust_values), checks.converted("y", y)
     cleared = screen.cleared_array(values, is_table=values.ndim == 2 and x is not None)
-    result = arrays.run(checks.like(y, cleared) if screen.report() else y, x, options)
-    if not on_card:
-        return result
-    moved = devices.returned(result.values, on_card)
-    return SmoothResult(moved, result.bandwidth, lambda: devices.returned(result.stderr, on_card))
+    return arrays.run(checks.like(y, cleared) if screen.report() else y, x, options)

@@ -50,7 +50,6 @@ _ADVICE = {
         "--method", type=click.Choice(["auto", "regem", "kernel"]), help="[default: auto]"
     ),
     click.option("--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True),
-    options.device,
 )
 @options.reading
 @resources.options
@@ -76,10 +75,6 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
     if published and flags["method"] not in (None, "regem"):
         stray = next(iter(published)).replace("_", "-")
         raise click.UsageError(f"--{stray} does not apply to --method {flags['method']}.")
-    if flags["device"] == "cuda":
-        if not published and flags["method"] != "regem":
-            raise click.UsageError("--device cuda applies only to --method regem.")
-        published["device"] = "cuda"
     paths = [
         output,
         *document.companions(output, document.fill_parts(flags["draws"])),

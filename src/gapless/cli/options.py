@@ -62,12 +62,6 @@ def section(title: str, *options: Decorator) -> Decorator:
 
 inputs = click.argument("sources", metavar="INPUT...", type=EXISTING, nargs=-1, required=True)
 
-device = click.option(
-    "--device",
-    type=click.Choice(["cpu", "cuda"]),
-    help="With cuda, the heaviest work runs on an NVIDIA GPU.  [default: cpu]",
-)
-
 output = section(
     "Output",
     click.option(

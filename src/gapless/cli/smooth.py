@@ -56,7 +56,6 @@ if TYPE_CHECKING:
         help="Estimate on a grid over the samples, with so many points along each x.",
     ),
     click.option("--tol", type=float, default=1e-6, show_default=True, help="Numerical tolerance."),
-    options.device,
 )
 @options.reading
 @resources.options

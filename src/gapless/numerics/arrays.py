@@ -1,7 +1,6 @@
 """Names for the kinds of array that the package passes around."""
 
 import sys
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +8,6 @@ from numpy.typing import NDArray
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 type Bools = NDArray[np.bool_]
-
-# Where the heaviest loops run. Arrays that are passed around are on the host either way.
-type Device = Literal["cpu", "cuda"]
 
 EPS = sys.float_info.epsilon
 

@@ -1,12 +1,11 @@
 """Dense products and eigenpairs, shared out over the thread pool."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gapless.numerics import lapack, threads, tridiagonal
-from gapless.numerics.arrays import EPS, Device, Floats, Ints
+from gapless.numerics.arrays import EPS, Floats, Ints
 from gapless.numerics.jit import kernel
 from gapless.numerics.simd import SPAN, aligned, load_block, padded, store
 
@@ -16,8 +15,6 @@ SECONDS_PER_FLOP = 1e-11
 _THREADED_EIGH_FROM = 800
 # Below this many columns, XᵀX is split by rows of X: every task then reads its part once.
 _NARROW = 256
-# Shorter work than this is done before its matrices could cross to a GPU and back.
-_CARD_FROM_SECONDS = 0.01
 # Below this size the extra calls of `principal_components` cost more than they save.
 _TRIDIAGONAL_FROM = 48
 # Inverse iteration mixes two eigenvectors by ε / their eigenvalues' distance, as a share of ‖C‖.
@@ -40,21 +37,10 @@ def product(A: Floats, B: Floats) -> Floats:
     return out
 
 
-def _card_for(p: int, seconds: float, device: Device) -> Any:
-    """The GPU's forms of these functions, if it is asked for, pays, and has room; else None."""
-    if device == "cpu" or seconds < _CARD_FROM_SECONDS or p < _NARROW:
-        return None
-    from gapless.numerics.cuda import dense
-
-    return dense if dense.holds_square(p) else None
-
-
-def lower_gram(X: Floats, device: Device = "cpu") -> Floats:
+def lower_gram(X: Floats) -> Floats:
     """A matrix whose lower triangle is that of XᵀX."""
     n, p = X.shape
     seconds = n * p * (p * SECONDS_PER_FLOP + 3e-10)
-    if card := _card_for(p, seconds, device):
-        return card.gram(X)
     if p < _NARROW:
         grams = threads.imap(lambda rows: X[rows].T @ X[rows], threads.split(n, seconds))
         return sum(grams, np.zeros((p, p)))
@@ -85,10 +71,8 @@ def _mirror(matrix: Floats, start: int, stop: int) -> None:
                 matrix[j, i] = matrix[i, j]
 
 
-def eigenpairs(C: Floats, device: Device = "cpu") -> tuple[Floats, Floats]:
+def eigenpairs(C: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues of a symmetric matrix, falling, and its eigenvectors as columns."""
-    if card := _card_for(len(C), float(eigh_seconds(len(C))), device):
-        return card.eigenpairs(C)
     if len(C) < _THREADED_EIGH_FROM:
         d, V = np.linalg.eigh(C)
     else:
@@ -142,7 +126,7 @@ def _iterating_seconds(p: int, count: int) -> float:
 
 
 def leading_eigenpairs(
-    C: Floats, guess: Floats, count: int, spare: int, tolerance: float, device: Device = "cpu"
+    C: Floats, guess: Floats, count: int, spare: int, tolerance: float
 ) -> tuple[Floats, Floats, Floats]:
     """The `count` largest eigenpairs, then `spare` rough ones, by subspace iteration; and C V.
 
@@ -162,5 +146,5 @@ def leading_eigenpairs(
             residual = np.linalg.norm(image - V * d, axis=0)
             if (residual <= tolerance * d + p * EPS * d[0])[:count].all():
                 return d, V, image
-    d, V = eigenpairs(C, device)
+    d, V = eigenpairs(C)
     return d[:size], V[:, :size].copy(), V[:, :size] * d[:size]

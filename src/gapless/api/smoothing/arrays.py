@@ -17,7 +17,7 @@ from gapless.methods.kernel import smoother
 from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.local import Request
 from gapless.methods.kernel.smoother import Shape, Smoother
-from gapless.numerics.arrays import Bools, Device, Floats
+from gapless.numerics.arrays import Bools, Floats
 
 # A fit needs a sum for each monomial up to twice its degree. This allows degree 2 in 28 dimensions.
 _MOST_MONOMIALS = 40_000
@@ -63,12 +63,11 @@ class Options(NamedTuple):
     weights: Any = None
     periodic: Any = None
     sphere: Any = None
-    device: Device = "cpu"
 
 
 def run(y: Any, x: Any, options: Options, warns: bool = True) -> SmoothResult:
     """`warns` of columns without values. In a labelled grid those are ordinary, as on land."""
-    at, grid, bandwidth, degree, tol, weights, periodic, sphere, device = options
+    at, grid, bandwidth, degree, tol, weights, periodic, sphere = options
     values = checks.converted("y", y)
     degree = checks.whole("degree", degree, 0, 2)
     tolerance = checks.tolerance(tol)
@@ -87,14 +86,14 @@ def run(y: Any, x: Any, options: Options, warns: bool = True) -> SmoothResult:
     columns = values.shape[1:] if x is not None else ()
     _check_job(fitted, place, len(axes.origins), degree)
     h = (
-        fitted.choose_bandwidth(degree, device)
+        fitted.choose_bandwidth(degree)
         if bandwidth is None
         else _bandwidth(axes, bandwidth, fitted)
     )
     evaluate = functools.partial(
         _evaluate,
         fitted,
-        Request(h, degree, tolerance, device=device),
+        Request(h, degree, tolerance),
         place,
         columns,
         np.empty(0, getattr(y, "dtype", None)) if isinstance(y, np.ndarray) else None,

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gapless.api.smoothing.arrays import Options
-from gapless.data import devices
 from gapless.numerics.arrays import Floats
 
 # For each thing that was smoothed, its bandwidth along each coordinate.
@@ -27,7 +26,6 @@ class Request(NamedTuple):
     at: Path | None
     grid: Sequence[int]
     tol: float
-    device: str | None
 
     def options(self) -> Options:
         return Options(
@@ -37,7 +35,6 @@ class Request(NamedTuple):
             weights=self.weights,
             periodic=self.period or None,
             sphere=self.sphere or None,
-            device=devices.chosen(self.device),
         )
 
     def axes(self, coordinates: Sequence[Any]) -> list[Any]:

@@ -19,7 +19,7 @@ from gapless.methods.kernel.gauss.lattice import MOST_DIMENSIONS
 from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.local import Extra, Request
 from gapless.methods.kernel.samples import Gridded, Scattered, distinct
-from gapless.numerics.arrays import Device, Floats
+from gapless.numerics.arrays import Floats
 
 # Plain cross-validation now and then picks far too narrow a kernel, since chance moves its score
 # by about the square root of the fit's degrees of freedom. So many times that are charged on top.
@@ -38,7 +38,7 @@ _TOLERANCE = 1e-2
 Score = Callable[[Floats], tuple[float, float]]
 
 
-def choose(groups: Sequence[Data], degree: int, device: Device) -> Floats:
+def choose(groups: Sequence[Data], degree: int) -> Floats:
     """In the engine's axes. The groups are columns of y with different gaps, and share it."""
     subjects = [_subject(group) for group in groups[:: len(groups) // _MOST_GROUPS + 1]]
     first = max(subjects, key=lambda subject: subject.data.samples.count)
@@ -50,7 +50,7 @@ def choose(groups: Sequence[Data], degree: int, device: Device) -> Floats:
     lowest = np.minimum(np.log2(np.maximum(_finest(first.data), scale * 2.0**-40)), highest)
 
     def scorer(count: int) -> Score:
-        parts = [subject.scorer(count, degree, device) for subject in subjects]
+        parts = [subject.scorer(count, degree) for subject in subjects]
         known: dict[bytes, tuple[float, float]] = {}
 
         def score(octaves: Floats) -> tuple[float, float]:
@@ -107,7 +107,7 @@ class _Subject:
     data: Data
     noise: correlation.Correlation
 
-    def scorer(self, count: int, degree: int, device: Device) -> Score:
+    def scorer(self, count: int, degree: int) -> Callable[[Floats], tuple[float, float]]:
         samples, units = self.data.samples, self.data.samples.units
         queries, columns = _left_out(samples, count, degree)
         present = np.flatnonzero(columns[0])
@@ -119,8 +119,7 @@ class _Subject:
         floor = (1e-7 * units.spread) ** 2
 
         def score(h: Floats) -> tuple[float, float]:
-            request = Request(h, degree, _TOLERANCE, Extra.LEVERAGE, device=device)
-            result = self.data.fit(request, queries)
+            result = self.data.fit(Request(h, degree, _TOLERANCE, Extra.LEVERAGE), queries)
             result.rows[-1, result.holes()[0]] = np.inf
             free = (1 - weights * result.rows[-1, which]).clip(0, 1)
             misses = (result.rows[:-1, which] - units.centre[:, None]) / units.radius[:, None] - y

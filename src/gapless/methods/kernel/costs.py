@@ -28,9 +28,6 @@ _USUAL = 4.0
 _LONGEST_CURVE_STEP = 0.05
 # A node of a curve costs as much as reading this many queries, and setting out as much as this.
 _QUERIES_PER_NODE, _FEW_QUERIES = 6, 20_000
-# A GPU sums pairs this many times as fast as a usual processor with all its cores, which the other
-# paths use. It takes this long to sort a sample, and to set out.
-_CARD_GAIN, _CARD_SECONDS_PER_SAMPLE, _CARD_START = 30, 1e-7, 0.02
 
 
 class Lattice(NamedTuple):
@@ -51,11 +48,6 @@ def pair_seconds(fit: Local) -> float:
     return sum(direct.pair_seconds(len(part.h), len(part.terms)) for part in fit.moments)
 
 
-def suits_card(fit: Local, samples: Scattered, count: int) -> bool:
-    """Whether the direct sums for so many queries are enough work to send to a GPU."""
-    return samples.count * count * pair_seconds(fit) > _CARD_START
-
-
 def direct_seconds(fit: Local, samples: Scattered, z: Floats, count: int) -> float:
     """For so many queries, of which z are all or some."""
     (d, n), moments = samples.points.shape, fit.moments[0]
@@ -64,9 +56,6 @@ def direct_seconds(fit: Local, samples: Scattered, z: Floats, count: int) -> flo
         squares = sum(((x[k] - z[k, :, None]) / moments.h[k]) ** 2 for k in range(d))
     # Whole blocks are summed, which widens the ball by about a block.
     near = min(((np.mean(squares < moments.reach**2) * n) ** (1 / d) + 100 ** (1 / d)) ** d, n)
-    if fit.request.device == "cuda" and suits_card(fit, samples, count):
-        moving = _CARD_START + (n + count) * _CARD_SECONDS_PER_SAMPLE
-        return float(moving + count * near * pair_seconds(fit) / _CARD_GAIN)
     sorting = 0 if samples.is_sorted else n * tree.SECONDS_PER_SAMPLE
     return float(sorting + count * (1e-7 + near * pair_seconds(fit)))
 

@@ -236,8 +236,6 @@ def _direct(
     shifts: Floats | None = None,
 ) -> None:
     h, count = fit.moments[0].h, z.shape[1]
-    if fit.request.device == "cuda" and costs.suits_card(fit, samples, count):
-        return _on_card(fit, samples, z, index, result, shifts, may_be_rough=shifts is None)
     blocks = samples.sorted(h)[1]
     seconds = samples.points.shape[1] * count * costs.pair_seconds(fit)
     if seconds > _SMALL_SECONDS:  # Neighbouring queries share their walk through the tree.
@@ -251,39 +249,6 @@ def _direct(
         return out[:-2], *EXACT
 
     _in_chunks(fit, add_up, z, index, seconds, result)
-    return None
-
-
-def _on_card(
-    fit: Local,
-    samples: Scattered,
-    z: Floats,
-    index: Ints | None,
-    result: Result,
-    shifts: Floats | None,
-    may_be_rough: bool,
-) -> None:
-    """The direct path with its sums made on a GPU: roughly first, where that may do."""
-    from gapless.methods.kernel.gauss.cuda import sums as card
-
-    count, most = z.shape[1], card.batch_size(fit.moments[0])
-    if count > most:
-        for part in np.array_split(np.arange(count), -(-count // most)):
-            own = None if shifts is None else shifts[part]
-            _on_card(fit, samples, z[:, part], _of(index, part), result, own, may_be_rough)
-        return
-    rough = may_be_rough and card.has_rough_form(fit.moments[0], fit.limits.tolerance)
-    sums = [
-        card.sums(samples, samples.points, samples.columns, moments, z, shifts, rough)
-        for moments in fit.moments
-    ]
-
-    def copy(k: int, queries: slice, out: Floats) -> Sums:
-        out[: len(sums[k]), : queries.stop - queries.start] = sums[k][:, queries]
-        return (out[:-2], out[-2:], np.ones(len(out) - 2)) if rough else (out[:-2], *EXACT)
-
-    if len(unsure := _in_chunks(fit, copy, z, index, sums[0].size * 2e-9, result)):
-        _on_card(fit, samples, z[:, unsure], _of(index, unsure), result, None, may_be_rough=False)
 
 
 def _in_chunks(

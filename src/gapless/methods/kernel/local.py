@@ -20,7 +20,7 @@ from gapless.methods.kernel.polynomial import (
     solve,
 )
 from gapless.methods.kernel.samples import Gridded, Scattered
-from gapless.numerics.arrays import Device, Floats
+from gapless.numerics.arrays import Floats
 
 # The kernel weights' sum, for a mean sample weight of 1, below which a query lies in a hole, and
 # above which it does not: a lone sample 3.7 and 3.0 bandwidths away.
@@ -54,7 +54,6 @@ class Request(NamedTuple):
     tolerance: float  # in standard deviations of y
     extra: Extra = Extra.NONE
     coverage: tuple[float, float] = COVERAGE
-    device: Device = "cpu"  # of the direct path
 
 
 def reach(weight: float, least_coverage: float, spread: float, request: Request) -> float:

@@ -10,7 +10,7 @@ from gapless.methods.kernel.gauss.direct import nearest_in_box
 from gapless.methods.kernel.geometry import geometry
 from gapless.methods.kernel.local import COVERAGE, Request, local, reach
 from gapless.numerics import threads
-from gapless.numerics.arrays import Device, Floats
+from gapless.numerics.arrays import Floats
 
 # A query without a sample within this many bandwidths along every axis has no estimate.
 BOX = 5.0
@@ -31,13 +31,11 @@ def rule_of_thumb(x: Floats, y: Floats) -> Floats:
     return spreads[0] * spreads[1:] * (4 / ((d + 2) * n)) ** (1 / (d + 4))
 
 
-def estimate(
-    x: Floats, y: Floats, h: Floats, z: Floats, tolerance: float, device: Device
-) -> Floats:
+def estimate(x: Floats, y: Floats, h: Floats, z: Floats, tolerance: float) -> Floats:
     """x is (d, n), and z is (d, q) or x itself. All are finite."""
     known = samples.scattered(x, y[None], None)
     whole = data(known, geometry(x, {}, None))
-    request = Request(h, 0, tolerance, device=device)
+    request = Request(h, 0, tolerance)
     if z is not x:  # Above this coverage, some sample must lie in the box.
         sure = max(2 * len(y) * math.exp(-(BOX**2) / 2), COVERAGE[1])
         request = request._replace(coverage=(0.9 * sure, sure))
@@ -49,7 +47,7 @@ def estimate(
         shifts = np.concatenate(
             [*threads.imap(lambda part: nearest_in_box(tree, h, z[:, part].copy(), BOX), parts)]
         )
-        boxed, request = np.isfinite(shifts), Request(h, 0, tolerance, device=device)
+        boxed, request = np.isfinite(shifts), Request(h, 0, tolerance)
         fit = local(known, whole.extent, request, reach(len(y), 1, known.units.spread, request))
         f[far] = np.nan
         if boxed.any():

@@ -10,7 +10,7 @@ from gapless.methods.kernel.gauss import summary
 from gapless.methods.kernel.gauss.moments import Grid
 from gapless.methods.kernel.geometry import Geometry, geometry
 from gapless.methods.kernel.local import Request
-from gapless.numerics.arrays import Device, Floats, Ints
+from gapless.numerics.arrays import Floats, Ints
 
 # Rows shorter than this would be mostly padding on the grid path.
 _SHORTEST_ROW = 6
@@ -33,8 +33,8 @@ class Smoother:
     columns: int
     places: Floats | None  # of every scattered sample, those without a value too
 
-    def choose_bandwidth(self, degree: int, device: Device = "cpu") -> Floats:
-        chosen = bandwidth.choose([data for _, data in self.groups], degree, device)
+    def choose_bandwidth(self, degree: int) -> Floats:
+        chosen = bandwidth.choose([data for _, data in self.groups], degree)
         h = np.empty(len(chosen) - (self.geometry.lonlat is not None))
         h[list(self.geometry.axes)] = chosen
         if self.geometry.lonlat is not None:

@@ -99,5 +99,6 @@ def _residual_variance(
     dimensions = max(int(np.count_nonzero(data.extent.span)) - data.extent.on_sphere, 1)
     short = _DEGREES_OF_FREEDOM * squares * noise.inflation(h) / free.mean()
     widths = data.geometry.capped(h * max(short ** (1 / dimensions), _LEAST_WIDENING))
-    average = Request(widths, 0, _ROUGH, device=request.device)
-    return estimate(Data(residuals, data.geometry, data.extent), average, queries).clip(0)
+    return estimate(
+        Data(residuals, data.geometry, data.extent), Request(widths, 0, _ROUGH), queries
+    ).clip(0)

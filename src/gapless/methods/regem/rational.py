@@ -16,7 +16,7 @@ from gapless.numerics.jit import inline
 from gapless.numerics.simd import WIDTH, load, splat, store, total
 
 ERROR = 1e-5
-# On the CPU, nodes come in whole registers, and in the same number on every machine.
+# Nodes come in whole registers, and in the same number on every machine.
 NODE_MULTIPLE = 8
 _REACH_PER_NODE = math.pi**2 / math.log(4 / ERROR)
 # Eight nodes in a window with this ratio give a value and a slope to rounding.
@@ -31,19 +31,16 @@ class Window(NamedTuple):
     nodes: Floats
     weights: Floats
 
-    def in_registers(self) -> Window:
-        """Filled up for vector instructions, with copies of the last node that weigh nothing."""
-        spare = 0, -len(self.nodes) % NODE_MULTIPLE
-        nodes, weights = np.pad(self.nodes, spare, "edge"), np.pad(self.weights, spare)
-        return Window(self.low, self.high, nodes, weights)
 
-
-def covering(
-    bottom: float, top: float, low: float, high: float, least: float, multiple: int = NODE_MULTIPLE
-) -> Window:
-    """The fewest nodes that cover `low` to `high`, stretched as far as they go above `least`."""
+def node_count(bottom: float, top: float, low: float, high: float) -> int:
+    """How many nodes cover μ from `low` to `high`, for d from `bottom` to `top`."""
     reach = math.log(16 * _y(high, bottom, top) / _y(low, bottom, top))
-    count = multiple * math.ceil(reach / _REACH_PER_NODE / multiple)
+    return NODE_MULTIPLE * math.ceil(reach / _REACH_PER_NODE / NODE_MULTIPLE)
+
+
+def covering(bottom: float, top: float, low: float, high: float, least: float) -> Window:
+    """The fewest nodes that cover `low` to `high`, stretched as far as they go above `least`."""
+    count = node_count(bottom, top, low, high)
     ratio = math.exp(count * _REACH_PER_NODE) / 16
     centred = math.sqrt(_y(low, bottom, top) * _y(high, bottom, top) / ratio)
     y_least = _y(least, bottom, top)
@@ -77,9 +74,9 @@ def _zolotarev(
     # are α dn(·), the poles their mirror images, and w ↔ α / w pairs them off.
     ratio = y_high / y_low
     alpha = 2 * ratio - 1 + 2 * math.sqrt(ratio * (ratio - 1))
-    places = np.arange(1, count + 1, 2) * ellipkm1(alpha**-2) / (2 * count)
+    places = np.arange(1, count, 2) * ellipkm1(alpha**-2) / (2 * count)
     dn = ellipj(places, 1 - alpha**-2)[2]
-    w = np.concatenate([1 / dn, alpha * dn[: count // 2][::-1]])
+    w = np.concatenate([1 / dn, alpha * dn[::-1]])
     signed = np.concatenate([w, -w[1:]])  # One pole fewer leaves room for a constant term.
     y = y_low * (signed + 1) * (alpha + 1) / (2 * (alpha + signed))
     nodes, poles = np.split((y * top - bottom) / (1 - y), [count])

@@ -8,19 +8,16 @@ All three are sums of terms 1 / (d + μ) over eigenvalues d of C_aa, which lie b
 ones. So they are computed at a few shared nodes μ_k, a node in each vector lane, and interpolated
 wherever the search asks. docs/regem-method.md has the derivation.
 
-This file prepares what the patterns share. `resolvent_kernel` works through them on the CPU, or
-`cuda` on a GPU, and both leave the statistics to `resolvent_search`.
+This file prepares what the patterns share. `resolvent_kernel` works through them.
 """
 
-import functools
 import threading
 
 import numpy as np
 
-from gapless.methods.regem import gcv, rational, resolvent_search
+from gapless.methods.regem import gcv, lanczos, rational
 from gapless.methods.regem.estimates import Advance, Estimates, collect
 from gapless.methods.regem.resolvent_kernel import Resolvent, Space, solve_patterns
-from gapless.methods.regem.resolvent_search import Spectrum
 from gapless.methods.regem.sample import Sample
 from gapless.numerics import linalg, sweep, threads
 from gapless.numerics.arrays import Floats, Ints, offsets
@@ -32,38 +29,27 @@ _WORST_CONDITION = 1e10
 _WORST_CONDITION_GIVEN = 1e4
 # Columns of G that one matrix product makes, for all nodes at once.
 _PANEL = 16
-# A GPU takes the patterns if they would cost one core this long, and lack so many variables on
-# average. With fewer, the search on the host is most of the work.
-_CARD_FROM_SECONDS, _CARD_FROM_WIDTH = 0.1, 24
+# Lanczos's method beats the spectral path up to p / 3 steps, and up to this many whatever p is.
+_LEAST_STEPS = 200
 
 
 class Eigenbasis:
     """C = V Λ Vᵀ, and the records in that basis. Rows are padded with zeros to registers."""
 
     def __init__(self, sample: Sample) -> None:
-        d, V = linalg.eigenpairs(sample.C, sample.device)
-        p, self._Z = len(d), sample.Z
+        d, V = linalg.eigenpairs(sample.C)
+        p = len(d)
+        # Lanczos's start depends on the signs. These do not depend on the variables' order.
+        V *= np.copysign(1, np.einsum("ij,ij,ij->j", V, V, V))
         self.eigenvalues = np.maximum(d, 0)
         self.bottom = float(self.eigenvalues[-1])
         self.top = max(float(d[0]), 4 * self.bottom)
         self.V = aligned(p, padded(p, WIDTH))
+        self.V[:, :p] = V
+        self.scores = linalg.product(sample.Z, V)
 
-        def orient(columns: slice) -> None:
-            # Lanczos's start depends on the signs. These do not depend on the variables' order.
-            part = V[:, columns]
-            signs = np.copysign(1, np.einsum("ij,ij,ij->j", part, part, part))
-            np.multiply(part, signs, out=self.V[:, columns])
-
-        threads.each(orient, threads.split(p, V.size * 2e-9))
-
-    @functools.cached_property
-    def scores(self) -> Floats:
-        return linalg.product(self._Z, self.V[:, : len(self.V)])
-
-    def window(
-        self, low: float, high: float, rules: gcv.Rules, multiple: int = rational.NODE_MULTIPLE
-    ) -> rational.Window | None:
-        """A multiple of so many nodes for μ between these; None if C + μI is too near singular."""
+    def window(self, low: float, high: float, rules: gcv.Rules) -> rational.Window | None:
+        """Nodes for μ between these, or None where C + μI is too near singular."""
         if rules.given and low == high:
             if not 0 < low + self.top < _WORST_CONDITION_GIVEN * (low + self.bottom):
                 return None
@@ -71,8 +57,7 @@ class Eigenbasis:
         least = least_ridge(rules.dof)
         if not least < self.top < _WORST_CONDITION * (least + self.bottom):
             return None
-        low, high = max(low, least), max(high, least)
-        return rational.covering(self.bottom, self.top, low, high, least, multiple)
+        return rational.covering(self.bottom, self.top, max(low, least), max(high, least), least)
 
 
 def least_ridge(dof: int) -> float:
@@ -97,15 +82,6 @@ def seconds(sample: Sample, nodes: int, rules: gcv.Rules) -> Floats:
     return nodes / 8 * lanes + 8e-7 * (m if rules.individual else 1) + bounds
 
 
-def suits_card(sample: Sample, which: Ints, rules: gcv.Rules) -> bool:
-    """Whether these patterns should go to the GPU. There the nodes may come in any number."""
-    return bool(
-        sample.device == "cuda"
-        and sample.patterns.widths[which].mean() >= _CARD_FROM_WIDTH
-        and seconds(sample, rational.NODE_MULTIPLE, rules)[which].sum() > _CARD_FROM_SECONDS
-    )
-
-
 def solve(
     sample: Sample,
     basis: Eigenbasis,
@@ -114,22 +90,11 @@ def solve(
     rules: gcv.Rules,
     out: Estimates,
     advance: Advance,
-    on_card: bool = False,
 ) -> Ints:
     """Returns the patterns that are left: with their h where it fell outside the window."""
-    patterns, spectrum = sample.patterns, _spectrum(sample, basis, window, rules)
-    widest, nodes = int(patterns.widths[which].max()), len(spectrum.window.nodes)
-    # G is scaled by μ + λ_min, which brings its eigenvalues to at most 1, as `sweep` needs.
-    mu, filters = spectrum.window.nodes, aligned(len(sample.C), nodes)
-    filters[:] = (mu + basis.bottom) / (basis.eigenvalues[:, None] + mu)
-    if on_card:
-        from gapless.methods.regem.cuda import batches
-
-        own = filters[:, : len(window.nodes)]
-        if room := batches.room(sample, widest, len(window.nodes)):
-            return batches.solve(sample, spectrum, own, which, room, out, advance)
-    table, log_det = _table(basis.V[:, : len(basis.V)], filters), -np.log(filters).sum(axis=0)
-    shared = Resolvent(*table, filters, log_det, sample.Z, basis.scores, spectrum)
+    patterns, nodes = sample.patterns, len(window.nodes)
+    shared = _tabulate(sample, basis, window, rules)
+    widest = int(patterns.widths[which].max())
     local = threading.local()
 
     def task(part: Ints, blocks: Floats) -> Ints:
@@ -141,15 +106,30 @@ def solve(
     return collect(task, which, seconds(sample, nodes, rules)[which], sample, out, advance)
 
 
-def _spectrum(
+def _tabulate(
     sample: Sample, basis: Eigenbasis, window: rational.Window, rules: gcv.Rules
-) -> Spectrum:
+) -> Resolvent:
+    p, nodes = len(sample.C), len(window.nodes)
+    # G is scaled by μ + λ_min, which brings its eigenvalues to at most 1, as `sweep` needs.
+    filters = aligned(p, nodes)
+    filters[:] = (window.nodes + basis.bottom) / (basis.eigenvalues[:, None] + window.nodes)
     roots = aligned(basis.V.shape[1])
-    roots[: len(basis.V)] = np.sqrt(basis.eigenvalues)
+    roots[:p] = np.sqrt(basis.eigenvalues)
     reaches_zero = window.low <= least_ridge(rules.dof)
-    slack = 0.0 if reaches_zero else window.low / max(basis.bottom, 1e-300)
-    variances = sample.C.diagonal().copy()
-    return Spectrum(window.in_registers(), basis.bottom, slack, roots, basis.V, variances, rules)
+    return Resolvent(
+        *_table(basis.V[:, :p], filters),
+        window,
+        filters,
+        -np.log(filters).sum(axis=0),
+        basis.bottom,
+        0.0 if reaches_zero else window.low / max(basis.bottom, 1e-300),
+        roots,
+        basis.V,
+        sample.C.diagonal().copy(),
+        sample.Z,
+        basis.scores,
+        rules,
+    )
 
 
 def _table(V: Floats, filters: Floats) -> tuple[Floats, Ints, int]:
@@ -178,10 +158,14 @@ def _table(V: Floats, filters: Floats) -> tuple[Floats, Ints, int]:
 
 
 def _work_space(p: int, m: int, nodes: int) -> Space:
+    steps = min(p + 1, max(_LEAST_STEPS, p // 3))
     return Space(
         inverses=aligned(nodes // WIDTH, sweep.triangle_size(m), WIDTH),
         panels=sweep.panel_space(m),
+        curves=aligned(m + 2, nodes),
+        factors=aligned(m, 2, nodes),
         filtered=aligned(p, WIDTH),
         pulls=aligned(2, padded(m, 4), WIDTH),
-        search=resolvent_search.work_space(p, m, nodes),
+        power=aligned(padded(steps, WIDTH)),
+        krylov=lanczos.krylov_space(p, m, steps),
     )

@@ -13,9 +13,6 @@ from gapless.numerics.arrays import Floats, Ints
 
 # The window for μ reaches at least this factor beyond the values of the iteration before.
 _DRIFT = 1.5
-# The first iteration has no such values. Among many patterns, so many are solved first to get some.
-_PILOTS, _PILOTS_FROM = 100, 2000
-_ANYWHERE = 0.0, math.inf
 
 
 def estimate(
@@ -36,12 +33,12 @@ def estimate(
         settings.least_residual,
         settings.least_variance,
     )
-    expected = _ANYWHERE
+    expected = 0.0, math.inf
     if settings.ridge is not None:
         out.parameter[:] = settings.ridge
         expected = settings.ridge**2, settings.ridge**2
-    elif before is not None:
-        expected = _around(before)
+    elif before is not None and (least := np.fmin.reduce(before)) > 0:
+        expected = least**2 / _DRIFT, np.fmax.reduce(before) ** 2 * _DRIFT
 
     if exactly:
         spectral.solve_exactly(sample, np.arange(sample.patterns.size), rules, out, advance)
@@ -60,12 +57,6 @@ def estimate(
     if len(rest := np.concatenate(left)):
         spectral.solve_exactly(sample, rest, rules, out, advance)
     return out
-
-
-def _around(h: Floats) -> tuple[float, float]:
-    """The range of μ in which to expect values like these."""
-    least, most = np.fmin.reduce(h), np.fmax.reduce(h)
-    return (least**2 / _DRIFT, most**2 * _DRIFT) if least > 0 else _ANYWHERE
 
 
 def _worthwhile(which: Ints, cost: Floats, exact: Floats, setup: float) -> tuple[Ints, Ints]:
@@ -89,39 +80,22 @@ def _by_resolvent(
     if not len(_worthwhile(which, resolvent.seconds(sample, nodes, rules), exact, setup)[0]):
         return which
     basis, left = resolvent.Eigenbasis(sample), []
-    on_card = resolvent.suits_card(sample, which, rules)
-
-    def attempt(some: Ints, span: tuple[float, float]) -> Ints:
-        """Solve for μ in this range. Returns the patterns that a wider one might still solve."""
-        if (window := basis.window(*span, rules, 1 if on_card else nodes)) is None:
-            return some
+    # A pattern whose h has left the expected range gets a second try, over the whole range.
+    for low, high in (expected, (0.0, math.inf)):
+        if (window := basis.window(low, high, rules)) is None:
+            break
         cost = resolvent.seconds(sample, len(window.nodes), rules)
         setup = resolvent.table_seconds(sample, len(window.nodes))
-        some, declined = _worthwhile(some, cost, exact, setup)
-        if len(some):
-            some = resolvent.solve(sample, basis, window, some, rules, out, advance, on_card)
-        hopeless = np.array([np.isnan(out.parameter[slots(k)]).any() for k in some.tolist()], bool)
-        left.extend([declined, some[hopeless]])
-        return some[~hopeless]
-
-    slots = sample.patterns.slots
-    if expected == _ANYWHERE and not rules.given and _pilots_pay(sample, which, rules):
-        pilots = which[:: len(which) // _PILOTS]
-        left.append(attempt(pilots, _ANYWHERE))
-        if len(solved := np.setdiff1d(pilots, np.concatenate(left))):
-            expected = _around(np.concatenate([out.parameter[slots(k)] for k in solved.tolist()]))
-        which = np.setdiff1d(which, pilots)
-    which = attempt(which, expected)
-    if len(which) and not rules.given and expected != _ANYWHERE:
-        which = attempt(which, _ANYWHERE)
+        which, declined = _worthwhile(which, cost, exact, setup)
+        left.append(declined)
+        if len(which):
+            which = resolvent.solve(sample, basis, window, which, rules, out, advance)
+        if not len(which) or rules.given or (low, high) == (0, math.inf):
+            break
+        hopeless = np.isnan(np.add.reduceat(out.parameter, sample.patterns.first_slot[:-1]))[which]
+        left.append(which[hopeless])
+        which = which[~hopeless]
     return np.concatenate([which, *left])
-
-
-def _pilots_pay(sample: Sample, which: Ints, rules: gcv.Rules) -> bool:
-    """They save about half of the nodes, and cost a table of their own."""
-    nodes = rational.NODE_MULTIPLE
-    saving = float(resolvent.seconds(sample, nodes, rules)[which].sum())
-    return len(which) >= _PILOTS_FROM and saving > 10 * resolvent.table_seconds(sample, nodes)
 
 
 def _by_projection(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gapless.methods.regem.settings import Settings
 from gapless.numerics import linalg, threads
-from gapless.numerics.arrays import Device, Floats, Ints
+from gapless.numerics.arrays import Floats, Ints
 from gapless.numerics.jit import kernel
 from gapless.numerics.patterns import Patterns, group, slots_of
 
@@ -23,7 +23,6 @@ class Sample:
     scale: Floats
     C: Floats
     dof: int  # of C
-    device: Device = "cpu"
 
 
 def start(X: Floats, settings: Settings) -> Sample:
@@ -42,7 +41,7 @@ def start(X: Floats, settings: Settings) -> Sample:
         lambda rows: _standardize(X, patterns.order[rows], mean, 1 / scale, Z[rows]),
         threads.split(len(X), 4 * X.size * _SECONDS_PER_VALUE),
     )
-    sample = Sample(patterns, Z, mean, scale, np.empty((0, 0)), len(X) - 1, settings.device)
+    sample = Sample(patterns, Z, mean, scale, np.empty((0, 0)), len(X) - 1)
     shift = Z.mean(axis=0) if settings.first_fill is not None else np.zeros(p)
     if settings.first_covariance is None or patterns.size == 0:
         renew(sample, shift, np.zeros((p, p)), settings)
@@ -66,7 +65,7 @@ def replace_gaps(sample: Sample, fills: Floats) -> tuple[Floats, float, float]:
 
 def renew(sample: Sample, shift: Floats, residual: Floats, settings: Settings) -> None:
     """Centre again, and set C from the data and the lower triangle of Σ S, which it overwrites."""
-    gram, n = linalg.lower_gram(sample.Z, sample.device), len(sample.Z)
+    gram, n = linalg.lower_gram(sample.Z), len(sample.Z)
     threads.each(
         lambda rows: _covariance(gram, shift, n, settings.inflation, residual, *_ends(rows)),
         threads.split_unevenly(np.arange(len(gram), dtype=float) * _SECONDS_PER_VALUE),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gapless.numerics.arrays import Device, Floats
+from gapless.numerics.arrays import Floats
 
 Regress = Literal["mridge", "iridge", "ttls"]
 Truncation = Literal["kcv", "mdl", "aic", "aicc", "ne08"]
@@ -15,7 +15,6 @@ class Settings:
     tolerance: float = 5e-3
     most_iterations: int = 30
     inflation: float = 1.0
-    device: Device = "cpu"
 
     ridge: float | None = None
     least_residual: float = 0.05

@@ -116,9 +116,7 @@ def solve_projected(
 ) -> Ints:
     """Returns the patterns that lack most of some leading eigenvector."""
     size, dof = subspace_size(sample.dof), sample.dof
-    _, V, CV = linalg.leading_eigenpairs(
-        sample.C, sample.Z[:dof].T, dof, size - dof, _RESIDUAL, sample.device
-    )
+    _, V, CV = linalg.leading_eigenpairs(sample.C, sample.Z[:dof].T, dof, size - dof, _RESIDUAL)
     basis = Subspace(V, CV, V.T @ CV, linalg.product(sample.Z, V))
     solve = _solver(lambda k: _projected_components(sample, basis, k), sample, rules, out)
     return collect(solve, which, seconds(sample, size)[which], sample, out, advance)

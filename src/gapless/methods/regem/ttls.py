@@ -42,7 +42,7 @@ def estimate(
 ) -> tuple[Estimates, Truncated]:
     """`before` is the model of the iteration before, whose truncations `keep` holds fixed."""
     patterns, out = sample.patterns, blank(sample)
-    d, V = validation.kept_eigenpairs(sample.C, sample.Z, settings)
+    d, V = validation.kept_eigenpairs(sample.C, sample.Z, settings.eigenpairs)
     most = np.minimum(len(sample.C) - patterns.widths, len(d))
     listed, errors = settings.truncations, None
     if listed is not None and len(listed) == 1:

@@ -30,13 +30,11 @@ class _Fold(NamedTuple):
     scores: Floats  # (q, records)
 
 
-def kept_eigenpairs(C: Floats, Z: Floats, settings: Settings) -> tuple[Floats, Floats]:
-    """The leading eigenpairs of the covariance C of Z, less those lost in rounding."""
+def kept_eigenpairs(C: Floats, Z: Floats, count: int | None) -> tuple[Floats, Floats]:
+    """At most `count` eigenpairs of the covariance C of Z, less those lost in rounding."""
     dof = len(Z) - 1
-    d, V, _ = linalg.leading_eigenpairs(
-        C, Z[:dof].T, min(dof, len(C)), spare=8, tolerance=1e-7, device=settings.device
-    )
-    kept = min(linalg.rank(d, len(C)), dof, settings.eigenpairs or dof)
+    d, V, _ = linalg.leading_eigenpairs(C, Z[:dof].T, min(dof, len(C)), spare=8, tolerance=1e-7)
+    kept = min(linalg.rank(d, len(C)), dof, count or dof)
     return d[:kept], V[:, :kept]
 
 
@@ -98,9 +96,9 @@ def _fit_fold(Z: Floats, rows: Ints, observed: Bools, C: Floats, settings: Setti
     others = np.delete(Z, rows, axis=0)
     centre = others.mean(axis=0)
     others -= centre
-    C += linalg.lower_gram(others, settings.device)
+    C += linalg.lower_gram(others)
     C /= max(len(others) - 1, 1)
-    V = kept_eigenpairs(linalg.mirror(C), others, settings)[1]
+    V = kept_eigenpairs(linalg.mirror(C), others, settings.eigenpairs)[1]
     values, p = Z[rows] - centre, Z.shape[1]
     if settings.norm == 2 and len(rows) > p**2:
         # A variable's squared errors are a quadratic form in the records that observed it, so

@@ -1,1 +1,0 @@
-"""The direct path on a GPU. These modules import CuPy."""

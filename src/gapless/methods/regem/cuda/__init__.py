@@ -1,1 +1,0 @@
-"""The algebra of the resolvent form on a GPU. These modules import CuPy."""
