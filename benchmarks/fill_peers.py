@@ -41,7 +41,6 @@ def knn(Z, lonlat, time):
 
 
 def iterative(Z, **options):
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
     nearest = 40 if Z.shape[1] > 60 else None
