@@ -147,7 +147,7 @@ def converted(column: pa.ChunkedArray, mark: Mark, like: pa.DataType, wanted: Ma
 
 def rounded(values: Floats, decimals: float | Floats) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
-        unit = np.power(10.0, abs(decimals))
+        unit = np.power(10.0, np.abs(decimals))
         near = np.where(decimals < 0, np.rint(values / unit) * unit, np.rint(values * unit) / unit)
     return np.where(np.isfinite(near), near, values) + 0.0  # The sum turns −0 into 0.
 
