@@ -6,11 +6,12 @@ import platform
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import chunked, everything, fill, interfaces, kernel, regem
+from benchmarks import chunked, everything, fill, interfaces, kernel, mixed, regem
 from benchmarks.measure import SHARED, print_table
 from gapless.numerics import simd, threads
 
-USUAL = fill.TABLES | regem.TABLES | kernel.TABLES | interfaces.TABLES | chunked.TABLES
+USUAL = fill.TABLES | mixed.TABLES | regem.TABLES | kernel.TABLES
+USUAL |= interfaces.TABLES | chunked.TABLES
 TABLES = USUAL | everything.TABLES | fill.SLOW_TABLES | chunked.SLOW_TABLES
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -297,7 +297,7 @@ def test_bounds(rng):
     ):
         for array in (result.values, *result.interval(0.99), *result.draws(3)):
             assert low <= array[result.filled].min() <= array[result.filled].max() <= high
-    assert gapless.fill(X, bounds=(None, None)).interval(0.99)[0].min() < 0
+    assert gapless.fill(X, kinds="continuous", bounds=(None, None)).interval(0.99)[0].min() < 0
 
 
 def test_kinds_of_array(X):
@@ -309,7 +309,7 @@ def test_kinds_of_array(X):
     single = gapless.fill(X.astype(np.float32))
     assert single.values.dtype == single.stderr.dtype == single.draws(1).dtype == np.float32
     np.testing.assert_array_equal(
-        gapless.fill(X.round().reshape(100, 2, 3)).values.reshape(100, 6), expected.values
+        gapless.fill(X.reshape(100, 2, 3)).values.reshape(100, 6), gapless.fill(X).values
     )
 
 

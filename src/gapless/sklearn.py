@@ -1,9 +1,11 @@
 """Estimators for scikit-learn's pipelines and searches."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
@@ -12,6 +14,9 @@ from gapless.api import regem
 from gapless.api.fill import fill
 from gapless.api.smooth import smooth
 from gapless.data import checks
+from gapless.data.kinds import is_direction
+from gapless.data.matrix import library_of
+from gapless.data.pandas import categories
 from gapless.errors import ConvergenceWarning, EmptyColumnWarning, InputError
 from gapless.wording import listed
 
@@ -46,6 +51,9 @@ class _Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
     def transform(self, X: ArrayLike) -> NDArray[Any]:
         """Fill each row on its own. A column that `fit` saw empty is kept, with 0 in its gaps."""
         check_is_fitted(self)
+        return self._transformed(X)
+
+    def _transformed(self, X: ArrayLike) -> NDArray[Any]:
         filled = self._fill(validate_data(self, X, reset=False, **_WITH_GAPS))
         filled[:, self.empty_columns_] = np.nan_to_num(filled[:, self.empty_columns_])
         return filled
@@ -60,10 +68,14 @@ class _Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
 class GapImputer(_Imputer):
     """`gapless.fill` as a transformer. Rows are in no order, so the stage along time is off.
 
+    A DataFrame may have columns of text, categories or booleans. It then comes back as a DataFrame,
+    with labels in their gaps.
+
     Parameters
     ----------
     lonlat : (n_features, 2) array, optional
         Each feature's place, if the features are stations or pixels.
+    kinds : dict of kinds by feature, or one kind for all, optional
     bounds : (lower, upper), optional
     random_state : int, RandomState or None, default 0
 
@@ -72,22 +84,71 @@ class GapImputer(_Imputer):
     model_ : the fitted model, with `mean`, `covariance` and `fill`
     validation_ : the error and the coverage on values that were hidden from the fit
     empty_columns_ : the features that had no value
+    levels_ : the labels of each column that holds some, by its number
     """
 
-    def __init__(self, *, lonlat: Any = None, bounds: Any = None, random_state: Any = 0) -> None:
+    def __init__(
+        self, *, lonlat: Any = None, kinds: Any = None, bounds: Any = None, random_state: Any = 0
+    ) -> None:
         self.lonlat = lonlat
+        self.kinds = kinds
         self.bounds = bounds
         self.random_state = random_state
 
+    def _numbers(self, X: Any, is_fit: bool) -> Any:
+        """A frame with each label as the number of its level. One that `fit` never saw is a gap."""
+        is_frame = library_of(X) == "pandas" and X.ndim == 2
+        if is_fit:
+            self.levels_ = categories.of_all_labels(X) if is_frame else {}
+        if not (is_frame and self.levels_):
+            return X
+        numbers = X.copy()
+        for j, levels in self.levels_.items():
+            if j < X.shape[1]:
+                numbers.isetitem(j, categories.coded(pd.Index(X.iloc[:, j]), levels)[0])
+        return numbers
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        return super().fit(self._numbers(X, True))
+
+    def transform(self, X: Any) -> Any:
+        """Fill each row on its own. A column that `fit` saw empty is kept, with 0 in its gaps."""
+        check_is_fitted(self)
+        filled = self._transformed(self._numbers(X, False))
+        if not (self.levels_ and library_of(X) == "pandas"):
+            return filled
+        out = pd.DataFrame(filled, X.index, X.columns)
+        for j, levels in self.levels_.items():
+            column = X.iloc[:, j]
+            out.isetitem(j, categories.with_labels(column, levels, filled[:, j]))
+        return out
+
     def _fit(self, X: NDArray[Any]) -> None:
-        seed = _seed(self.random_state)
-        result = fill(X, lonlat=self.lonlat, bounds=self.bounds, trust_values=True, seed=seed)
+        kinds, names = self.kinds, list(getattr(self, "feature_names_in_", ()))
+        if kinds is None or isinstance(kinds, Mapping):
+            found = {
+                j: "ordinal" if categories.are_ordered(own) else "category"
+                for j, own in self.levels_.items()
+            }
+            found |= {j: "circular" for j, name in enumerate(names) if is_direction(name, X[:, j])}
+            found |= {names.index(k) if k in names else k: v for k, v in (kinds or {}).items()}
+            # A matrix with places, or with one column, is one variable.
+            is_one = self.lonlat is not None or X.shape[1] == 1
+            kinds = next(iter(found.values()), None) if is_one else found
+        result = fill(
+            X,
+            lonlat=self.lonlat,
+            kinds=kinds,
+            bounds=self.bounds,
+            trust_values=True,
+            seed=_seed(self.random_state),
+        )
         self.model_, self.validation_ = result.model, result.validation
 
     def _fill(self, X: NDArray[Any]) -> NDArray[Any]:
         filled = self.model_.fill(X).values if np.isnan(X).any() else X.copy()
         # `fill` leaves a row without any value empty, but a pipeline needs every row.
-        return np.where(np.isnan(filled), self.model_.mean.astype(filled.dtype), filled)
+        return np.where(np.isnan(filled), self.model_.typical.astype(filled.dtype), filled)
 
 
 class RegEMImputer(_Imputer):

@@ -21,7 +21,9 @@ def fill(
     dim: Hashable | None = None,
     variables: Sequence[Hashable] | None = None,
     method: Literal["auto", "regem", "kernel"] = "auto",
+    kinds: Any = None,
     bounds: tuple[Any, Any] | None = None,
+    fill_censored: bool = False,
     max_gap: Any = None,
     mask: Any = None,
     reject: Mapping[Hashable, Any] | None = None,
@@ -49,10 +51,17 @@ def fill(
         The columns or variables to use. By default all that hold measurements.
     method : {"auto", "regem", "kernel"}, default "auto"
         The others are the classic methods at their defaults, with their own standard errors.
+    kinds : dict of kinds by variable, or one kind for all, optional
+        "continuous", "floor", "ceiling", "floor and ceiling", "ordinal", "category", "circular" or
+        "cumulative". Each variable's kind is found without being given. The columns of an array go
+        by their numbers.
     bounds : (lower, upper), optional
-        Each None, a number, or one for each variable, as an array or a dict by name. They hold for
-        values, intervals and draws. By default, data that pile up at zero and never go below it
+        Each None, a number, one for each variable as an array or a dict by name, or one for each
+        cell in the data's own shape. They hold for values, intervals and draws. A gap with a bound
+        of its own is a censored value. By default, data that pile up at zero and never go below it
         get the lower bound 0.
+    fill_censored : bool, default False
+        Replace cells such as "<0.5" by their estimates in `values`, as draws always do.
     max_gap : int or duration, optional
         Gaps of more steps than this, or of a longer time, are left empty, whole.
     mask : booleans of the data's or a record's shape, a name, or False, optional
@@ -82,10 +91,14 @@ def fill(
     if not isinstance(reject, Mapping | None):
         raise InputError("reject must map a flag's name to its bad values, as in {'qc': [3, 4]}.")
     hints = Hints(
-        lonlat, time, dim, mask, variables, reject, names_of(by), missing, bool(trust_values)
+        lonlat, time, dim, mask, variables, reject, names_of(by), missing, bool(trust_values), kinds
     )
     options = Options(
-        checks.choice("method", method, METHODS), bounds, max_gap, checks.whole("seed", seed, 0)
+        checks.choice("method", method, METHODS),
+        bounds,
+        max_gap,
+        checks.whole("seed", seed, 0),
+        bool(fill_censored),
     )
     if is_chunked(data):
         from gapless.api.filling import chunked

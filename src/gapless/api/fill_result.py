@@ -53,6 +53,15 @@ class FillResult:
         lower, upper = map(self._like_input, self._outcome.interval(level))
         return lower, upper
 
+    def quantile(self, level: float) -> Any:
+        """The data, with each gap at the value that this share of its possibilities lie below."""
+        return self._like_input(self._outcome.quantile(level))
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        """What each variable was taken for, by its name. Those of a bare matrix go by number."""
+        return self._outcome.kinds
+
     def draws(self, count: int, seed: int | None = 0) -> Any:
         """Completed copies of the data for multiple imputation.
 

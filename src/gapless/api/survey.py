@@ -1,15 +1,21 @@
 """How `fill` reads labelled data, in facts that a program can use. Nothing is fitted."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gapless.data import matrix, steps
+from gapless.blocks import windows
+from gapless.data import kinds, matrix, steps
 from gapless.data.codes import Screen
-from gapless.data.matrix import Hints
+from gapless.data.matrix import Hints, Matrix
 from gapless.data.pandas import frames
 from gapless.data.pandas import time as times
+from gapless.methods.fill import division
+
+if TYPE_CHECKING:
+    from gapless.data.xarray.cubes import CubeForm
 
 
 class Variable(NamedTuple):
@@ -33,8 +39,19 @@ def of(data: Any, hints: Hints) -> Survey:
     return _table(data, hints) if matrix.library_of(data) == "pandas" else _dataset(data, hints)
 
 
-def _variable(name: Any, gaps: int, cells: int, screen: Screen) -> Variable:
-    return Variable(str(name), "continuous", cells - gaps, gaps, sorted(screen.found.get(name, ())))
+def _kinds(read: Matrix, hints: Hints, is_sample: bool = False) -> dict[Any, str]:
+    """By name. A bare matrix whose columns differ in their kinds has all of those."""
+    found = kinds.find(read, hints.kinds, is_sample)
+    return {
+        name: ", ".join(
+            dict.fromkeys(v.label for v in found if own.start <= v.columns.start < own.stop)
+        )
+        for name, _, own, *_ in read.quantities
+    }
+
+
+def _variable(name: Any, kind: str, gaps: int, cells: int, screen: Screen) -> Variable:
+    return Variable(str(name), kind, cells - gaps, gaps, sorted(screen.found.get(name, ())))
 
 
 def _time(names: list[Any], values: Any, absent: int) -> dict[str, Any]:
@@ -46,7 +63,8 @@ def _time(names: list[Any], values: Any, absent: int) -> dict[str, Any]:
 
 
 def _table(frame: pd.DataFrame, hints: Hints) -> Survey:
-    read = frames.read(frame, hints).without_wild_values()
+    read = frames.read(frame, hints._replace(levels={})).without_wild_values()
+    labels = _kinds(read, hints)
     assert isinstance(read.form, frames.FrameForm)
     table, how = read.form.table, read.form.table.arrangement
     gaps = (np.isnan(table.values) & ~table.as_typed).sum(axis=0).tolist()
@@ -61,7 +79,10 @@ def _table(frame: pd.DataFrame, hints: Hints) -> Survey:
         time,
         list(map(str, how.keys)),
         [
-            _variable(name, n, len(frame), table.screen)
+            # The columns of a wide panel are one quantity.
+            _variable(
+                name, labels.get(name, *list(labels.values())[:1]), n, len(frame), table.screen
+            )
             for name, n in zip(table.names, gaps, strict=True)
         ],
         [str(name) for name in read.passed_through if name not in used],
@@ -69,10 +90,25 @@ def _table(frame: pd.DataFrame, hints: Hints) -> Survey:
     )
 
 
+def _judged(form: CubeForm) -> tuple[Matrix, bool]:
+    """The records by which `fill` tells the kinds, and whether they are only some of all."""
+    from gapless.data.xarray import cubes
+
+    shape = form.dataset.sizes.get(form.dim, 1), form.blocks[-1].columns.stop
+    if not ((whole := division.divide(shape, division.Sizes())) and whole.is_large):
+        return cubes.as_matrix(form, None), False
+    rows = (
+        {}
+        if form.dim is None
+        else {form.dim: windows.glance(whole, cubes.find_time(form)[0] is not None)}
+    )
+    return cubes.as_matrix(dataclasses.replace(form, dataset=form.dataset.isel(rows)), None), True
+
+
 def _dataset(dataset: Any, hints: Hints) -> Survey:
     from gapless.data.xarray import cf, cubes, samples
 
-    time = None
+    time, is_sample = None, False
     if read := samples.read(dataset, hints):
         assert isinstance(read.form, samples.SampleForm)
         form, own, notes = read.form.cube, read.form.samples, read.notes
@@ -81,6 +117,7 @@ def _dataset(dataset: Any, hints: Hints) -> Survey:
         counts = [(int(np.isnan(values).sum()), records) for values in cells]
     else:
         form = cubes.form_of(dataset, hints)
+        read, is_sample = _judged(form)
         along, notes = cubes.find_time(form)
         records, series, notes = form.dataset.sizes.get(form.dim, 1), [], [*notes, *form.notes]
         clock = hints.time or (
@@ -94,12 +131,15 @@ def _dataset(dataset: Any, hints: Hints) -> Survey:
     if clock is not None:
         stored = form.dataset[clock].variable
         time = _time([clock], pd.Series(cf.moments(clock, stored).ravel()).dropna(), absent)
-    names = [block.name for block in form.blocks]
+    names, labels = [block.name for block in form.blocks], _kinds(read, hints, is_sample)
     return Survey(
         records,
         time,
         series,
-        [_variable(name, *count, form.screen) for name, count in zip(names, counts, strict=True)],
+        [
+            _variable(name, labels[name], *count, form.screen)
+            for name, count in zip(names, counts, strict=True)
+        ],
         [str(name) for name in dataset.data_vars if name not in (*names, clock)],
         notes,
     )

@@ -90,7 +90,7 @@ def piece(tile: Tile, data: Usable, estimate: Callable[[], Any]) -> Floats:
     values = np.where(np.isnan(X), constants, X)
     errors, gaps = 0 * values, np.isnan(X) & kept
     if gaps.any():
-        values[gaps], errors[gaps], _ = estimate()
+        values[gaps], errors[gaps], *_ = estimate()
     return np.stack([values.T, errors.T], axis=1)
 
 

@@ -154,6 +154,16 @@ def _squeezed(time: Floats | None, records: Ints) -> Floats | None:
     return time[0] + np.append(0, np.cumsum(apart))
 
 
+def glance(division: Division, timed: bool) -> Ints:
+    """The records that tell the kinds of large data. Those of a grid lie in its middle window."""
+    if not division.is_tiled:
+        return sample(division, timed)
+    length = min(division.window, division.records)
+    count = min(max(division.sample // division.variables, 4), length)
+    places = (np.arange(count) + 0.5) * length / count
+    return (division.records - length) // 2 + places.astype(np.int64)
+
+
 def sample(division: Division, timed: bool) -> Ints:
     """The records that a single model is fitted to: stretches that are spread evenly."""
     n, count = division.records, min(division.window, _MOST_SAMPLED)

@@ -41,8 +41,13 @@ _ADVICE = {
 @options.section(
     "The fill",
     click.option("--add-rows", is_flag=True, help="Add and fill the rows that a table omits."),
-    click.option("--lower", type=float, help="Fill with nothing below this."),
-    click.option("--upper", type=float, help="Fill with nothing above this."),
+    click.option(
+        "--lower", multiple=True, metavar="[NAME=]X", help="Fill with nothing below this."
+    ),
+    click.option(
+        "--upper", multiple=True, metavar="[NAME=]X", help="Fill with nothing above this."
+    ),
+    click.option("--fill-censored", is_flag=True, help="Replace cells such as <0.5 by estimates."),
     click.option(
         "--max-gap", metavar="LENGTH", help="Leave longer gaps empty: steps, or 3d, 6h, 10min."
     ),
@@ -107,14 +112,21 @@ def _options(
     from gapless.api.display import Display
     from gapless.api.filling.options import Options
 
-    bounds, longest = (flags["lower"], flags["upper"]), flags["max_gap"]
+    bounds = tuple(options.by_name(f"--{end}", flags[end], float) for end in ("lower", "upper"))
+    longest = flags["max_gap"]
     if (
         longest
         and (longest := int(longest) if longest.isdecimal() else options.duration(longest)) is None
     ):
         raise click.UsageError("--max-gap takes a number of steps, or a duration such as 3d or 6h.")
     method = flags["method"] or ("regem" if published else "auto")
-    chosen = Options(method, None if bounds == (None, None) else bounds, longest, flags["seed"])
+    chosen = Options(
+        method,
+        None if bounds == (None, None) else bounds,
+        longest,
+        flags["seed"],
+        flags["fill_censored"],
+    )
     if method != "regem":
         return chosen
     watcher = functools.partial(Display, table=bool({"disp", "Xcmp"} & set(published)))

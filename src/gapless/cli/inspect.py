@@ -39,12 +39,20 @@ def inspect(sources: tuple[Path, ...], **flags: Any) -> None:
         source = opening.read(sources, options.reading_of(flags), hints, lambda n: n < _MOST_CELLS)
         found = survey.of(source.data, source.hints(hints))
     rows = [
-        [own.name, f"{own.observed:,}", f"{own.gaps:,}", ", ".join(f"{c:.15g}" for c in own.codes)]
+        [
+            own.name,
+            own.kind,
+            f"{own.observed:,}",
+            f"{own.gaps:,}",
+            ", ".join(f"{c:.15g}" for c in own.codes),
+        ]
         for own in found.variables
     ]
     notes = source.notes + found.notes
     passed = [f"Passed through: {listed(found.passed_through, 40)}."] * bool(found.passed_through)
     facts = found._asdict() | {"variables": [v._asdict() for v in found.variables], "notes": notes}
     voice.finish(
-        [*notes, *passed, *aligned([["variable", "observed", "gaps", "codes"], *rows])], facts, []
+        [*notes, *passed, *aligned([["variable", "kind", "observed", "gaps", "codes"], *rows])],
+        facts,
+        [],
     )

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +99,12 @@ data = section(
     ),
     click.option("--no-mask", is_flag=True, help="Use no land mask."),
     click.option(
+        "--kind",
+        multiple=True,
+        metavar="[NAME=]KIND",
+        help="Such as circular, category, ordinal or continuous.  [default: detected]",
+    ),
+    click.option(
         "--reject",
         multiple=True,
         metavar="FLAG=A,B",
@@ -143,6 +149,19 @@ def duration(text: str) -> np.timedelta64 | None:
     return np.timedelta64(round(float(match[1]) * SECONDS[match[2]] * 1e6), "us")
 
 
+def by_name(flag: str, entries: Sequence[str], read: Callable[[str], Any] = str) -> Any:
+    """From flags such as `--upper rh=100`: a dict by name, one value for all variables, or None."""
+    try:
+        found = {name: read(text) for name, _, text in (entry.rpartition("=") for entry in entries)}
+    except ValueError:
+        raise click.UsageError(
+            f"{flag} takes a number, or a name and a number as in rh=100."
+        ) from None
+    if "" in found and len(found) > 1:
+        raise click.UsageError(f"{flag} is either for all variables, or for each by its name.")
+    return found.get("", found or None)
+
+
 def reading_of(flags: dict[str, Any]) -> Reading:
     delimiter = {"tab": "\t", "space": " "}.get(flags["delimiter"], flags["delimiter"])
     return Reading(delimiter, flags["decimal"], flags["header"], flags["sheet"])
@@ -179,6 +198,7 @@ def hints_of(flags: dict[str, Any]) -> Hints:
         by=list(flags["by"]) or None,
         missing=missing,
         trust_values=flags["trust_values"],
+        kinds=by_name("--kind", flags.get("kind", ())),
         date_format=flags["date_format"],
     )
 

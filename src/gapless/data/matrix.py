@@ -26,6 +26,10 @@ class Hints(NamedTuple):
     by: Sequence[Any] | None = None
     missing: Any = None
     trust_values: bool = False
+    kinds: Any = None
+    # The levels of a table's categories, by name. Further ones are looked for if it is empty. With
+    # None, text passes through.
+    levels: Mapping[Any, Any] | None = None
     # Only a file brings these: the form of its dates, and how a message names one of its rows.
     date_format: str | None = None
     place: Callable[[int], str] | None = None
@@ -38,6 +42,8 @@ class Quantity(NamedTuple):
     units: str
     columns: slice
     shape: tuple[int, ...]  # of one record
+    standard_name: str | None = None
+    label: str | None = None  # its kind, where its type tells that
 
 
 class Form(Protocol):
@@ -54,6 +60,9 @@ class Form(Protocol):
 
     def for_each_column(self, given: Any, default: float) -> Floats:
         """(p,), from what the caller gives for each variable."""
+
+    def for_each_cell(self, given: Any, default: float) -> Floats | None:
+        """(n, p), if the caller gives something of the data's own shape."""
 
     def read(self, data: Any, time: Any) -> Matrix:
         """New records of the same variables."""
@@ -74,7 +83,8 @@ class Matrix:
     skipped: int = 0  # the steps of the time for which a table has no row
     series: Ints | None = None  # (n,): where several series lie end to end, each record's
     withheld: Bools | None = None  # (n, p): cells that are NaN in X, and yet no gaps
-    wild: tuple[Ints, Floats] | None = None  # the flat places and the values of some of those
+    censoring: tuple[Floats, Floats] | None = None  # (n, p): the limits that some of those state
+    wild: tuple[Ints, Floats] | None = None  # the flat places and the values of some others
     is_trusted: bool = True  # or else X may still hold wild values
     limits: tuple[Floats, Floats] | None = None  # the valid range of each column
     passed_through: list[Any] = field(default_factory=list)
@@ -97,7 +107,7 @@ class Matrix:
         """With typos and the like withheld from the fit, and named in the notes."""
         X, p = self.X, self.X.shape[1]
         found = [np.empty(0, np.int64)]
-        for columns in () if self.is_trusted else self._units():
+        for columns in () if self.is_trusted else (q.columns for q in self.units() if not q.label):
             rows, own = np.divmod(codes.wild(X[:, columns]), columns.stop - columns.start)
             found.append(rows * p + columns.start + own)
         if not len(places := np.concatenate(found)):
@@ -113,13 +123,13 @@ class Matrix:
         cleared.put(places, np.nan)
         return replace(self, X=cleared, withheld=withheld, wild=wild, notes=notes)
 
-    def _units(self) -> list[slice]:
-        """The columns that share a unit. In a bare matrix without places, none need to."""
+    def units(self) -> list[Quantity]:
+        """The columns that share a unit. In a bare matrix without places, each is on its own."""
         (first, *others), p = self.quantities, self.X.shape[1]
         is_bare = not others and len(first.shape) == 1 and self.lonlat is None
-        if is_bare and self.absent is None:
-            return [slice(j, j + 1) for j in range(p)]
-        return [quantity.columns for quantity in self.quantities]
+        if is_bare and self.absent is None and p > 1:
+            return [Quantity(j, first.units, slice(j, j + 1), (1,)) for j in range(p)]
+        return self.quantities
 
     def in_layer(self, reduction: np.ufunc, by_column: Floats) -> Floats:
         """For each column, the reduction over its layer. Without places, each is its own."""
@@ -212,6 +222,11 @@ class ArrayForm:
 
     def for_each_column(self, given: Any, default: float) -> Floats:
         return np.broadcast_to(np.asarray(given, float), self.record_shape).flatten()
+
+    def for_each_cell(self, given: Any, default: float) -> Floats | None:
+        if np.shape(given) != self.shape or self.shape == self.record_shape:
+            return None
+        return np.asarray(given, float).reshape(self.shape[0], -1)
 
     def read(self, data: Any, time: Any) -> Matrix:
         values = checks.converted("data", data)

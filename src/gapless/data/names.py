@@ -23,6 +23,12 @@ _PATTERNS = {
     "level": r"(.* )?(depth|level|lev|height|altitude|elevation|elev)( c?m)?",
     "record": r"(sample|record|obs|observation|index|row|case|subject|member)s?",
     "mask": r"(.* )?(land|sea|ocean|land ?sea|lake|t) ?(binary )?mask|mask( rho)?|lsm",
+    # In the name of a radiation, "dir" is short for "direct".
+    "direction": r"(?!.*\b(\w*rad|radiation|solar|sw|par|ppfd)\b)"
+    r"(.* )?(wd|wdir|mwd|winddir|dir|direction|richtung|azimuth|heading|bearing|cog)"
+    r"( ?\d+ ?m?)?( (avg|mean|deg|degrees|true|from|to))*|dd|windrichtung",
+    "percentage": r"(.* )?(rh|relh|relative humidity|rel ?hum|humidity|cloud (cover|area fraction))"
+    r"( ?\d+ ?m?)?( (avg|mean|min|max|pct))?",
     # What a series is of.
     "subject": r"(.* )?(id|station|site|sensor|subject|patient|stn|staid|wmo|wban|well|plot|buoy|"
     r"gauge|location|device|serial|instrument|animal|cast|profile|core)"

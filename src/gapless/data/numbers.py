@@ -118,3 +118,17 @@ def plain(cells: pa.Array) -> pa.Array | None:
         return None
     is_whole = np.isfinite(found).all() and not matches(cells[:100], r"[.eE]").any()
     return values.cast(pa.int64(), safe=False) if is_whole and abs(found).max() < 2**53 else values
+
+
+def limits(cells: pa.Array) -> Floats:
+    """(2, cell): the lower and the upper limit that each states, as "<0.5" or "> 200" do."""
+    parts = pc.extract_regex(
+        cells, r"^\s*(?P<sign>[<>≤≥])=?\s*(?P<number>-?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*$"
+    )
+    signs, text = (pc.struct_field(parts, name) for name in ("sign", "number"))
+    # A comma before three digits could group thousands, so such a cell states no limit for sure.
+    text = pc.if_else(matches(text, r"^-?[1-9]\d*,\d{3}$"), None, text)
+    values = pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    is_upper, is_stated = matches(signs, "[<≤]"), ~np.isnan(values)
+    lower = np.where(is_stated & ~is_upper, values, -np.inf)
+    return np.array([lower, np.where(is_stated & is_upper, values, np.inf)])

@@ -53,14 +53,28 @@ class Cells:
 
     def at(self, distance: float | Floats) -> Floats:
         """The data, with each gap so many standard errors from its estimate."""
+        if self.estimate is None:
+            return self.holding(np.nan)
+        errors, moved = self.estimate.errors, np.not_equal(distance, 0)
+        shift = np.multiply(distance, errors, out=np.zeros(len(errors)), where=moved)
+        return self.holding(self.estimate.values + shift)
+
+    def holding(self, estimates: float | Floats, where: Bools | None = None) -> Floats:
+        """The data with these values for the gaps, in the filled cells or `where` it says."""
         values = np.broadcast_to(self.job.constants, self.gaps.shape).copy()
-        if self.estimate is not None:
-            errors, moved = self.estimate.errors, np.not_equal(distance, 0)
-            shift = np.multiply(distance, errors, out=np.zeros(len(errors)), where=moved)
-            values[self.gaps] = self.estimate.values + shift
-        return np.where(self.filled, values.clip(*self.job.bounds), self.matrix.given)
+        values[self.gaps] = estimates
+        where = self.filled if where is None else where
+        return np.where(where, values.clip(*self.job.bounds), self.matrix.given)
+
+    def quantile(self, level: float) -> Floats:
+        if self.estimate is not None and self.estimate.quantile:
+            return self.holding(self.estimate.quantile(level, False))
+        return self.at(self.estimate.calibration.quantile(level) if self.estimate else 0.0)
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
+        if self.estimate is not None and self.estimate.quantile:
+            low, high = (self.estimate.quantile((1 + side) / 2, True) for side in (-level, level))
+            return self.holding(low), self.holding(high)
         lower, upper = self.estimate.calibration.ends(level) if self.estimate else (0.0, 0.0)
         return self.at(lower), self.at(upper)
 

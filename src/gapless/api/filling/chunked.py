@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from gapless.api.filling import divided, fitting
+from gapless.api.filling import divided, fitting, lazy_kinds, mixed
 from gapless.api.filling import job as jobs
+from gapless.api.filling.encoding import Encoding
 from gapless.api.filling.in_memory import InMemory, validation_of
 from gapless.api.filling.lazy import Fit, Lazy
+from gapless.api.filling.mixed import Mixed
 from gapless.api.filling.options import Options
 from gapless.api.filling.sampled import Sample
 from gapless.blocks import cubes as lazily
@@ -20,9 +22,11 @@ from gapless.blocks import graph, mosaic, windows
 from gapless.blocks.cubes import Chunk, Columns, Keep
 from gapless.blocks.mosaic import Mosaic, Source
 from gapless.blocks.windows import Part
+from gapless.data import kinds
 from gapless.data.clock import Clock
 from gapless.data.matrix import Hints, Matrix
 from gapless.data.xarray import cubes, samples
+from gapless.errors import InputError
 from gapless.methods.fill import division
 from gapless.methods.fill.division import Division
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -46,6 +50,7 @@ def run(
     parts = division.divide(shape, options.sizes, may_tile=options.method == "auto")
     if parts is None or not parts.is_large:
         return fitting.run(data.compute(), hints, options)
+    jobs.with_levels(hints, options)
     # The codes in a stored copy were found when it was made.
     form = cubes.form_of(data, hints if stored is None else hints._replace(trust_values=True))
     form = dataclasses.replace(form, hints=hints)
@@ -58,13 +63,66 @@ def run(
     (clock := Clock.of(time, parts.records, options.max_gap)).check_sorted()
     variables = (form.dataset if stored is None else stored).variables
     cube = _Cube(Columns(form, {b.name: variables[b.name] for b in form.blocks}), clock, mask)
+    if options.method != "auto":
+        return _fill(cube, parts, options, keep, notes, {b.name: "continuous" for b in form.blocks})
+    if any(form.varies_by_record(end) for end in options.bounds or ()):
+        raise InputError("Bounds for each cell need the data in memory. Use .load() first.")
+    judged = cube.records(windows.glance(parts, time is not None))
+    found = kinds.find(judged, hints.kinds, is_sample=True)
+    labels = {own.name: own.label for own in found}
+    if all(own.is_plain for own in found):
+        return _fill(cube, parts, options, keep, notes, labels)
+    return _mixed(cube, judged, Encoding(found), options, keep, notes, labels)
+
+
+def _fill(
+    cube: _Cube,
+    parts: Division,
+    options: Options,
+    keep: Keep,
+    notes: list[str],
+    labels: dict[Any, str],
+) -> Lazy:
+    form, clock, mask = cube.columns.form, cube.clock, cube.mask
     fit, tasks = (
         _tiled(cube, parts, options, keep) if parts.is_tiled else _whole(cube, parts, options)
     )
-    if time is None and form.dim is not None and options.method != "regem":
+    if clock.time is None and form.dim is not None and options.method != "regem":
         mask = _blank_records(cube) if mask is None else mask | _blank_records(cube)
     arrays = lazily.arrays(form, tasks, windows.cut(parts, clock), clock, mask)
-    return Lazy(form, arrays, fit, options, notes)
+    return Lazy(form, arrays, fit, options, notes, labels)
+
+
+def _mixed(
+    cube: _Cube,
+    judged: Matrix,
+    encoding: Encoding,
+    options: Options,
+    keep: Keep,
+    notes: list[str],
+    labels: dict[Any, str],
+) -> Lazy:
+    """Fills the variables' parts, and reads those back."""
+    form, variables = cube.columns.form, cube.columns.variables
+    wider = lazy_kinds.encoded(form, encoding)
+    coded = {own.name for own in encoding.variables if own.is_coded}
+    variables = {
+        name: variables[name] if name in variables.keys() - coded else wider.dataset.variables[name]
+        for name, *_ in wider.blocks
+    }
+    parts = division.divide(
+        (form.dataset.sizes.get(form.dim, 1), len(encoding.source)), options.sizes
+    )
+    assert parts is not None
+    original, cube = cube, cube._replace(columns=Columns(wider, variables))
+    filled = _fill(cube, parts, mixed.unbounded(options), keep, notes, labels)
+    bounds = jobs.bounds_of(judged, options.bounds)
+    result = lazy_kinds.decoded(filled, form, encoding, np.array(encoding.bounds(bounds)))
+    fitted = None
+    if (sample := filled.fit.sample) is not None:
+        rows = windows.sample(parts, cube.clock.time is not None)
+        fitted = Mixed(original.records(rows), encoding, options, bounds, None, lambda *_: sample)
+    return dataclasses.replace(result, options=options, fit=result.fit._replace(sample=fitted))
 
 
 class _Cube(NamedTuple):

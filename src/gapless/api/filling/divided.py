@@ -143,7 +143,7 @@ class _Reordered:
 
     @property
     def estimate(self) -> Estimate:
-        values, errors, calibration = self.method.estimate
+        values, errors, calibration, _ = self.method.estimate
         return Estimate(values[self.order], errors[self.order], calibration)
 
     @property

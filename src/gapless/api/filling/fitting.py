@@ -1,5 +1,6 @@
 """Runs the chosen method of `fill` on data that are in memory."""
 
+import dataclasses
 import functools
 import warnings
 from typing import Any
@@ -10,10 +11,13 @@ from gapless.api import regem_options
 from gapless.api.filling import divided
 from gapless.api.filling import job as jobs
 from gapless.api.filling.cells import Method
+from gapless.api.filling.encoding import Encoding
 from gapless.api.filling.in_memory import InMemory
 from gapless.api.filling.job import Job
+from gapless.api.filling.mixed import Mixed
 from gapless.api.filling.options import Options
-from gapless.data import checks
+from gapless.blocks import windows
+from gapless.data import checks, kinds
 from gapless.data.matrix import Hints, Matrix
 from gapless.errors import ConvergenceWarning, InputError
 from gapless.methods.fill import classics, division, model, problem
@@ -29,7 +33,21 @@ def _silent(share: float) -> None:
 
 def run(data: Any, hints: Hints, options: Options, advance: Advance = _silent) -> InMemory:
     """`fill`, telling `advance` of its progress."""
-    return on_matrix(jobs.read(data, hints), options, advance)
+    matrix = jobs.read(data, jobs.with_levels(hints, options))
+    if options.method != "auto":
+        return on_matrix(matrix, options, advance)
+    matrix, bounds, cell_bounds = jobs.with_cell_bounds(matrix, options.bounds)
+    # Large data are judged by the same records as they would be on Dask.
+    whole, judged = division.divide(matrix.X.shape, options.sizes), matrix
+    if whole and whole.is_large:
+        rows = windows.glance(whole, matrix.time is not None)
+        judged = dataclasses.replace(matrix, X=matrix.X[rows], time=None)
+    variables = kinds.find(judged, hints.kinds, is_sample=judged is not matrix)
+    if all(own.is_plain for own in variables) and matrix.censoring is None and cell_bounds is None:
+        return on_matrix(matrix, options._replace(bounds=bounds), advance)
+    fill = functools.partial(on_matrix, advance=advance)
+    ends = jobs.bounds_of(judged, bounds)
+    return Mixed(matrix, Encoding(variables), options, ends, cell_bounds, fill)
 
 
 def on_matrix(matrix: Matrix, options: Options, advance: Advance = _silent) -> InMemory:

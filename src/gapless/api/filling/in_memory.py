@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from gapless.api.filling import unlike
 from gapless.api.filling.cells import Cells, Method, shares_a_unit, spreads
 from gapless.api.filling.job import Job, blank_records
 from gapless.api.filling.options import Options
 from gapless.api.filling.summary import Row, Summary, Validation, rms
-from gapless.data import checks
+from gapless.data import checks, kinds
 from gapless.data.clock import Clock
 from gapless.data.matrix import Matrix
 from gapless.methods.fill.calibration import Hidden
+from gapless.methods.fill.kinds.reading import within_reach
 from gapless.methods.fill.plan import Plan
 from gapless.methods.fill.validation import FEWEST
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -47,6 +49,10 @@ class Filled:
         """The lower and upper ends of intervals that hold this share of the true values."""
         lower, upper = self.cells.interval(checks.share("level", level))
         return self.form.values(lower), self.form.values(upper)
+
+    def quantile(self, level: float) -> Any:
+        """The data, with each gap at the value that this share of its possibilities lie below."""
+        return self.form.values(self.cells.quantile(checks.share("level", level)))
 
 
 class InMemory(Filled):
@@ -112,7 +118,7 @@ class InMemory(Filled):
         return Summary(
             _rows(cells, empty, self.hidden if validated else None),
             self.validation if validated else None,
-            matrix.notes + _blanks_named(matrix, blank, self.empty_columns),
+            matrix.notes + _blanks_named(matrix, blank, self.empty_columns) + unlike.notes(cells),
             matrix.passed_through,
             len(self.empty_columns) * (matrix.absent is None),
             int(too_long) if self.options.max_gap is not None else 0,
@@ -124,14 +130,35 @@ class InMemory(Filled):
         copies = self.drawn(checks.whole("count", count, 1), seed)
         return self.form.stacked([self.form.values(copy) for copy in copies])
 
-    def drawn(self, count: int, seed: int | None) -> list[Floats]:
+    @property
+    def kinds(self) -> dict[Any, str]:
+        return {own.name: "continuous" for own in kinds.quantities(self.cells.matrix, {})}
+
+    @property
+    def drawn_cells(self) -> Bools:
+        return self.cells.filled
+
+    def scores(self, count: int, seed: int | None) -> Floats:
+        """(draw, gap): standard normal numbers that vary together as the gaps' errors do."""
         rng = np.random.default_rng(None if seed is None else checks.whole("seed", seed, 0))
         checks.fits_in_memory(f"{count:,} draws", 40.0 * max(count, 16) * self.cells.gaps.size)
         if self._fitted is None:
-            return [self.cells.at(0.0) for _ in range(count)]
-        calibration = self._fitted.estimate.calibration
-        scores = self._fitted.scores(count, rng)
-        return [self.cells.at(calibration.from_normal(draw)) for draw in scores]
+            return np.zeros((count, np.count_nonzero(self.cells.gaps)))
+        return self._fitted.scores(count, rng)
+
+    def drawn(self, count: int, seed: int | None) -> list[Floats]:
+        scores, estimate = self.scores(count, seed), self.cells.estimate
+        if estimate is None:
+            return [self.cells.at(0.0) for _ in scores]
+        matrix, (means, errors, calibration, _) = self.cells.matrix, estimate
+        columns = self.cells.gaps.nonzero()[1]
+        records = [
+            matrix.in_layer(end, end.reduce(matrix.X))[columns] for end in (np.fmin, np.fmax)
+        ]
+        draws = (means + errors * calibration.from_normal(own) for own in scores)
+        if self.options.method == "auto":
+            draws = (within_reach(draw, means, errors, *records) for draw in draws)
+        return list(map(self.cells.holding, draws))
 
 
 def _blanks_named(matrix: Matrix, records: Bools, columns: Ints) -> list[str]:
@@ -169,7 +196,7 @@ def _rows(cells: Cells, empty: Bools, hidden: Hidden | None) -> list[Row]:
         ]
     counts = np.array([part.sum(axis=0) for part in (~matrix.gaps, cells.filled, empty)])
     rows = []
-    for name, units, columns, _ in matrix.quantities:
+    for name, units, columns, *_ in matrix.quantities:
         (observed, filled, left), (held, tried) = (
             a[:, columns].sum(axis=1) for a in (counts, inside)
         )
@@ -200,9 +227,19 @@ class FillModel:
         self._errors = cells.errors()
 
     @functools.cached_property
+    def means(self) -> Floats:
+        """(p,), as in the matrix."""
+        return self._completed.mean(axis=0)
+
+    @property
+    def typical(self) -> Floats:
+        """Like `means`, but each a value that its variable can have."""
+        return self.means
+
+    @functools.cached_property
     def mean(self) -> Any:
         """Of each variable, with a record's shape and labels."""
-        return self._form.record(self._completed.mean(axis=0))
+        return self._form.record(self.means)
 
     @functools.cached_property
     def covariance(self) -> Floats:
@@ -221,10 +258,13 @@ class FillModel:
 
         Each is filled on its own, unless they have times, in steps like the fitted ones.
         """
-        matrix, job = self._form.read(data, time).without_wild_values(), self._job
+        return Filled(self.cells_of(self._form.read(data, time).without_wild_values()))
+
+    def cells_of(self, matrix: Matrix) -> Cells:
+        job = self._job
         when = Clock.of(matrix.time, len(matrix.X)).since(job.clock)
         estimate = self._method.fill(job.for_method(matrix), when) if self._method else None
         wanted = job.wanted.any(axis=0) & matrix.gaps
         if not job.is_regem:
             wanted &= ~blank_records(matrix.X, when, matrix.series)[:, None]
-        return Filled(Cells(matrix, job, estimate, wanted))
+        return Cells(matrix, job, estimate, wanted)

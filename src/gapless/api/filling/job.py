@@ -1,12 +1,15 @@
 """The arguments of `fill`, checked: which cells are to be filled, from what, and within what."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gapless.api.filling import levels
-from gapless.data import matrix
+from gapless.api.filling.options import Options
+from gapless.data import kinds, matrix
 from gapless.data.clock import Clock
 from gapless.data.matrix import Hints, Matrix
 from gapless.errors import InputError
@@ -51,6 +54,51 @@ def read(data: Any, hints: Hints) -> Matrix:
     return found.without_wild_values()
 
 
+def with_levels(hints: Hints, options: Options) -> Hints:
+    """The default method takes a table's categories for variables. The others know no kinds."""
+    if options.method == "auto":
+        return hints._replace(levels={})
+    if hints.kinds not in (None, "continuous"):
+        raise InputError(f'The method "{options.method}" takes every variable to be continuous.')
+    return hints
+
+
+def with_cell_bounds(data: Matrix, given: Any) -> tuple[Matrix, Any, tuple[Floats, Floats] | None]:
+    """Splits the bounds into those for each variable and those for each cell, if there are any.
+
+    A gap whose own bound is tighter than the others' in its column is a censored value.
+    """
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        return data, given, None
+    open_ends = -np.inf, np.inf
+    each = list(map(data.form.for_each_cell, given, open_ends, strict=True))
+    if each[0] is None and each[1] is None:
+        return data, given, None
+    lower, upper = (
+        np.full(data.X.shape, end) if own is None else np.where(np.isnan(own), end, own)
+        for own, end in zip(each, open_ends, strict=True)
+    )
+    if len(wrong := np.argwhere((lower > data.X) | (upper < data.X) | (lower > upper))):
+        i, j = wrong[0].tolist()
+        raise InputError(
+            f"At {data.form.cell_name(i, j)}, the bounds {lower[i, j]:g} and {upper[i, j]:g} "
+            + ("cross." if lower[i, j] > upper[i, j] else f"exclude the observed {data.X[i, j]:g}.")
+        )
+    stated, gaps = data.censoring or open_ends, data.gaps
+    cuts = gaps & (lower > np.fmin.reduce(data.X)), gaps & (upper < np.fmax.reduce(data.X))
+    is_censored = (cuts[0] & (lower > lower.min(axis=0))) | (cuts[1] & (upper < upper.max(axis=0)))
+    is_censored &= lower < upper
+    if is_censored.any():
+        limits = np.where(is_censored, lower, stated[0]), np.where(is_censored, upper, stated[1])
+        data = dataclasses.replace(data, censoring=limits)
+    by_variable = tuple(end if own is None else None for end, own in zip(given, each, strict=True))
+    return (
+        data,
+        by_variable if any(end is not None for end in by_variable) else None,
+        (lower, upper),
+    )
+
+
 def job_of(data: Matrix, bounds: Any, max_gap: Any, is_regem: bool = False) -> Job:
     """RegEM fills no variable from its neighbours alone, and gives an empty record the mean."""
     X = data.X
@@ -61,7 +109,8 @@ def job_of(data: Matrix, bounds: Any, max_gap: Any, is_regem: bool = False) -> J
     if not counts.any():
         raise InputError("There is no data: every value is missing.")
     wanted = np.ones(X.shape, bool) if data.mask is None else ~data.mask
-    modelled = (high > low) | (counts == 1)
+    # A few equal values among many gaps are no proof of a constant.
+    modelled = (high > low) | (counts == 1) | ((counts > 0) & (counts < min(4, len(X) / 2)))
     if where is not None:
         placed = are_placed(where, counts > 0)
         # Among neighbours, a few equal values are no proof of a constant.
@@ -121,7 +170,8 @@ def bounds_of(data: Matrix, given: Any) -> tuple[Floats, Floats]:
 
 def _natural_bounds(data: Matrix) -> tuple[Floats, Floats]:
     """Data pile up at zero if a fiftieth lie within a fiftieth of their mean from it, or, for
-    concentrations, if most lie below the mean and the least is near 0."""
+    concentrations, if most lie below the mean and the least is near 0. A name may imply a
+    percentage."""
     X = data.X
 
     def total(cells: Any) -> Floats:
@@ -132,14 +182,21 @@ def _natural_bounds(data: Matrix) -> tuple[Floats, Floats]:
     mean = total(X) / np.maximum(counts, 1)
     piled = total(mean / 50 >= X) >= np.maximum(counts / 50, 2)
     piled |= (total(mean > X) > 0.55 * counts) & (lowest < mean / 5)
-    return np.where((lowest >= 0) & piled, 0.0, -np.inf), np.full(len(mean), np.inf)
+    lower, upper = np.where((lowest >= 0) & piled, 0.0, -np.inf), np.full(len(mean), np.inf)
+    for quantity in data.quantities:
+        if kinds.is_percentage(quantity, X):
+            lower[quantity.columns], upper[quantity.columns] = 0, 100
+    return lower, upper
 
 
 def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
+    """A variable that a dict leaves out keeps its default bounds."""
     accepts = "bounds must be (lower, upper), each None, a number, or one for each variable"
     try:
         lower, upper = (
-            data.form.for_each_column(default if end is None else end, default)
+            np.full(data.X.shape[1], default)
+            if end is None
+            else data.form.for_each_column(end, default)
             for end, default in zip(bounds, (-np.inf, np.inf), strict=True)
         )
     except InputError:
@@ -148,4 +205,10 @@ def _given_bounds(data: Matrix, bounds: Any) -> tuple[Floats, Floats]:
         raise InputError(f"{accepts}.") from None
     if not (lower <= upper).all():
         raise InputError(f"{accepts}, with the lower one at most the upper one and neither NaN.")
+    if all(end is None or isinstance(end, Mapping) for end in bounds):
+        named = {name for end in bounds for name in end or ()}
+        natural = _natural_bounds(data)
+        for name, _, own, *_ in data.quantities if named else ():
+            if name not in named:
+                lower[own], upper[own] = natural[0][own], natural[1][own]
     return lower, upper

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, NoReturn
 
 import dask
@@ -37,6 +37,8 @@ class Fit(NamedTuple):
     validation: Validation
     bounds: Floats  # (2, column)
     sample: InMemory | None  # if one model serves all the variables
+    # Where the values are not plain numbers: the arrays at a level, as `Estimate.quantile` has it.
+    quantile: Callable[[float, bool], dict[Hashable, Any]] | None = None
 
     def hidden_in(self, block: Block) -> Hidden | None:
         if self.hidden is None:
@@ -56,6 +58,7 @@ class Lazy:
     fit: Fit
     options: Options
     notes: list[str]
+    kinds: dict[Any, str]
 
     @functools.cached_property
     def values(self) -> Any:
@@ -83,8 +86,10 @@ class Lazy:
             raise InputError("A large grid has a model for each tile, and none is kept.")
         return self.fit.sample.model
 
-    def interval(self, level: float) -> tuple[Any, Any]:
-        def end(block: Block, distance: float) -> Any:
+    def _at(self, distance: float) -> Any:
+        """The data, with each gap so many standard errors from its estimate."""
+
+        def moved(block: Block) -> Any:
             values, stderr, filled = self._variables(block.name)
             lower, upper = (
                 xr.Variable(list(block.sizes), own[block.columns].reshape([*block.sizes.values()]))
@@ -93,11 +98,23 @@ class Lazy:
             inside: Any = np.minimum(np.maximum(values + distance * stderr, lower), upper)
             return inside.where(filled, values).astype(values.dtype).transpose(*values.dims).data
 
-        lower, upper = (
-            self.form.with_values({block.name: end(block, distance) for block in self.form.blocks})
-            for distance in self.fit.calibration.ends(checks.share("level", level))
-        )
+        return self.form.with_values({block.name: moved(block) for block in self.form.blocks})
+
+    def interval(self, level: float) -> tuple[Any, Any]:
+        level = checks.share("level", level)
+        if own := self.fit.quantile:
+            lower, upper = (
+                self.form.with_values(own((1 + side) / 2, True)) for side in (-level, level)
+            )
+        else:
+            lower, upper = map(self._at, self.fit.calibration.ends(level))
         return lower, upper
+
+    def quantile(self, level: float) -> Any:
+        level = checks.share("level", level)
+        if own := self.fit.quantile:
+            return self.form.with_values(own(level, False))
+        return self._at(float(self.fit.calibration.quantile(level)))
 
     def draws(self, count: int, seed: int | None) -> NoReturn:
         raise InputError("Draws need the data in memory. Select a part, and .load() it first.")

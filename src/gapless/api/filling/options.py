@@ -12,6 +12,7 @@ class Options(NamedTuple):
     bounds: Any = None
     max_gap: Any = None
     seed: int = 0
+    fill_censored: bool = False
     regem: Mapping[str, Any] | None = None  # under MATLAB's names
     watcher: Watcher = unwatched
     sizes: Sizes = Sizes()

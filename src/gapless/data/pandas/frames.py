@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gapless.data import matrix
 from gapless.data.matrix import Hints, Matrix, Quantity
-from gapless.data.pandas import columns, meaning, series, stations
+from gapless.data.pandas import categories, columns, meaning, series, stations
 from gapless.data.pandas.meaning import Meaning
 from gapless.errors import InputError
 from gapless.numerics.arrays import Bools, Floats, Ints
@@ -57,16 +57,29 @@ class FrameForm:
         whole = np.array([dtype.kind != "f" for dtype in self.frame.dtypes.iloc[places]])
         if whole.any():
             whole[whole] = (table.columns.values[:, places[whole]] == block[:, whole]).all(axis=0)
+        whole |= np.isin(places, list(table.levels))
         out = self.with_columns(block[:, ~whole], places[~whole])
         for j, as_typed in table.columns.as_typed.items():
-            if as_typed.any() and j in table.measured:
-                new = block[:, table.measured.index(j)].astype(object)
-                cells = np.where(as_typed, self.frame.iloc[:, j].to_numpy(object), new)
+            if j not in table.measured:
+                continue
+            old, new = table.values[:, (k := table.measured.index(j))], block[:, k]
+            is_new = np.isnan(old) & ~np.isnan(new)
+            if j in table.levels:
+                column = self.frame.iloc[:, j]
+                labels = categories.with_labels(column, table.levels[j], new)
+                out.isetitem(j, pd.Series(labels, out.index, labels.dtype))
+            elif (kept := as_typed & ~is_new).any():
+                cells = np.where(kept, self.frame.iloc[:, j].to_numpy(object), new.astype(object))
                 out.isetitem(j, pd.Series(cells, out.index, object))
         return self._like_input(out)
 
     def errors(self, X: Floats) -> Any:
-        return self.with_rows(self.by_row(X, self.table.zeros))
+        places = np.array(self.table.measured)
+        own = ~np.isin(places, self.table.informing)
+        block = self.by_row(X, self.table.zeros)
+        return self._like_input(
+            self.with_columns(block if own.all() else block[:, own], places[own])
+        )
 
     def with_rows(self, block: Floats) -> Any:
         """The data with their measured columns replaced."""
@@ -88,6 +101,9 @@ class FrameForm:
             names = self.frame.columns[self.table.measured]
             return pd.DataFrame(row.reshape(len(names), -1).T, how.names, names)
         names = self.frame.columns[self.table.measured] if how.is_plain else self.names
+        if levels := self.table.levels:
+            each = zip(self.table.measured, row, strict=True)
+            row = np.array([levels[j][round(v)] if j in levels else v for j, v in each], object)
         return row[0] if self.series else pd.Series(row, names)
 
     def column_name(self, j: int) -> str:
@@ -119,6 +135,22 @@ class FrameForm:
         each = np.broadcast_to(np.asarray(given, float), len(self.names))
         return each.repeat(self.table.arrangement.width)
 
+    def for_each_cell(self, given: Any, default: float) -> Floats | None:
+        table, frame = self.table, self.frame
+        if self.series and np.shape(given) == (len(frame),):
+            given = (
+                pd.Series(given)
+                .set_axis(getattr(given, "index", frame.index))
+                .to_frame(frame.columns[0])
+            )
+        if not isinstance(given, pd.DataFrame):
+            return None
+        if not given.index.equals(frame.index):
+            raise InputError("Bounds for each cell must have the same index as the data.")
+        for name in given.columns:
+            columns.position(frame, name)
+        return self.wide(columns.floats(given.reindex(columns=table.names)), default)
+
     def read(self, data: Any, time: Any) -> Matrix:
         if not isinstance(data, pd.Series if self.series else pd.DataFrame):
             kind = "Series" if self.series else "DataFrame"
@@ -137,6 +169,7 @@ class FrameForm:
             by=how.keys or None,
             mask=None,
             missing=old.screen.learnt(),
+            levels={old.frame.columns[j]: own for j, own in old.levels.items()} or None,
         )
         new = form_of(data, hints)
         order = [0] if self.series else list(map(new.table.names.index, old.names))
@@ -200,7 +233,7 @@ def _beside(table: Meaning, fitted: series.Arrangement) -> Meaning:
 def _float(dtype: Any) -> Any:
     if dtype.kind == "f":
         return dtype
-    if isinstance(dtype, np.dtype | pd.StringDtype):
+    if isinstance(dtype, np.dtype | pd.StringDtype | pd.CategoricalDtype | pd.BooleanDtype):
         return np.float64
     return "double[pyarrow]" if isinstance(dtype, pd.ArrowDtype) else "Float64"
 
@@ -238,21 +271,31 @@ def read(data: Any, hints: Hints) -> Matrix:
 def as_matrix(form: FrameForm) -> Matrix:
     table, how, mask = form.table, form.table.arrangement, _mask(form)
     has_entries = any(cells.any() for cells in table.columns.as_typed.values())
+    labels = [_label(table, j) for j in table.measured]
+    limits = table.censoring
     return Matrix(
         np.ascontiguousarray(form.wide(table.values, np.nan)),
         form,
         [
-            Quantity(name, "", slice(k * how.width, (k + 1) * how.width), (how.width,))
-            for k, name in enumerate(form.names)
+            Quantity(name, "", slice(k * how.width, (k + 1) * how.width), (how.width,), None, label)
+            for k, (name, label) in enumerate(zip(form.names, labels, strict=False))
         ],
         _time(table),
         series=how.series if how.is_plain and how.names is not None else None,
         mask=None if mask is None else form.wide(mask, True),
         absent=form.wide(np.zeros(table.values.shape, bool), True) if how.side_by_side else None,
         withheld=form.wide(table.as_typed, False) if has_entries else None,
+        censoring=limits and (form.wide(limits[0], -np.inf), form.wide(limits[1], np.inf)),
         is_trusted=table.hints.trust_values,
         passed_through=list(table.frame.columns.delete(table.measured)),
     )
+
+
+def _label(table: Meaning, j: int) -> str | None:
+    """The kind that a column's type tells."""
+    if j not in table.levels:
+        return None
+    return "ordinal" if categories.are_ordered(table.levels[j]) else "category"
 
 
 def _time(table: Meaning) -> Any:

@@ -5,19 +5,19 @@ This is decided here alone, for a DataFrame and for a file, for `fill` and for `
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gapless.data import names, steps
+from gapless.data import names, numbers, steps
 from gapless.data.codes import Screen
 from gapless.data.matrix import Hints
-from gapless.data.pandas import measurements, panels, series, stations
+from gapless.data.pandas import categories, measurements, panels, series, stations
 from gapless.data.pandas import time as times
-from gapless.data.pandas.columns import Columns, Label, position
+from gapless.data.pandas.columns import Columns, Label, as_text, position
 from gapless.data.pandas.series import Arrangement
 from gapless.data.pandas.time import Time
 from gapless.errors import InputError
@@ -39,6 +39,8 @@ class Meaning:
     arrangement: Arrangement
     screen: Screen
     values: Floats  # (all rows, measured), with NaN for every kind of gap
+    # For each measured column that is a category, by its place: the labels that its values number.
+    levels: dict[int, pd.Index] = dataclasses.field(default_factory=dict)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -56,6 +58,28 @@ class Meaning:
             if j in self.columns.as_typed:
                 found[:, k] = self.columns.as_typed[j]
         return found
+
+    @functools.cached_property
+    def censoring(self) -> tuple[Floats, Floats] | None:
+        """The lower and upper limits that cells such as "<0.5" state. None if there are none."""
+        limits = (
+            np.broadcast_to([[[-np.inf]], [[np.inf]]], (2, *self.values.shape)).copy()
+            if self.columns.as_typed
+            else None
+        )
+        for k, j in enumerate(self.measured):
+            if limits is not None and j in self.columns.as_typed and j not in self.levels:
+                rows = np.flatnonzero(self.columns.as_typed[j] & np.isnan(self.values[:, k]))
+                limits[:, rows, k] = numbers.limits(as_text(self.frame.iloc[rows, j]))
+        return (limits[0], limits[1]) if limits is not None and np.isfinite(limits).any() else None
+
+    @functools.cached_property
+    def informing(self) -> list[int]:
+        """The categories without a gap. They inform the fill, and pass through all results."""
+        gaps = (np.isnan(self.values) & ~self.as_typed).any(axis=0) if self.levels else ()
+        return [
+            j for j, has in zip(self.measured, gaps, strict=False) if j in self.levels and not has
+        ]
 
     @property
     def zeros(self) -> Floats:
@@ -133,7 +157,36 @@ def read(frame: pd.DataFrame, hints: Hints, others: Sequence[Any] = ()) -> Meani
     elif not found.time and hints.time is None and _is_in_order(found):
         counter = times.counter([label for label in found.labels if label.place not in taken])
         found = arranged(counter) if counter else found
-    return _with_values(found)
+    return _with_values(_with_categories(found, {*taken} - {*(chosen or ())}))
+
+
+def _with_categories(draft: Meaning, taken: set[int | None]) -> Meaning:
+    """Also measures the columns of labels that are variables, in a table with a record to a row."""
+    hints, columns, how = draft.hints, draft.columns, draft.arrangement
+    if hints.levels is None or not how.is_plain:
+        return draft
+    kinds = (
+        {str(name): kind for name, kind in hints.kinds.items()}
+        if isinstance(hints.kinds, Mapping)
+        else {}
+    )
+    levels = {position(draft.frame, name): own for name, own in hints.levels.items()}
+    for j in () if levels else np.flatnonzero(~columns.is_numeric).tolist():
+        label = columns.at(j)
+        is_free = j not in taken and label.name not in how.keys
+        is_free &= not draft.time or label not in draft.time.parts
+        is_named = hints.variables is not None and label.name in hints.variables
+        said = kinds.get(str(label.name)) if isinstance(hints.kinds, Mapping) else hints.kinds
+        is_wanted = is_free and (hints.variables is None or is_named)
+        if is_wanted and (own := categories.levels_of(label, said, is_named)) is not None:
+            levels[j] = own
+        elif is_named:
+            raise InputError(
+                f"Column {label.name!r} holds text, and neither numbers nor a few labels."
+            )
+    for j, own in levels.items():
+        columns.values[:, j], columns.as_typed[j] = categories.coded(columns.at(j).values, own)
+    return dataclasses.replace(draft, measured=sorted({*draft.measured, *levels}), levels=levels)
 
 
 def _as_wide_panel(draft: Meaning) -> Meaning | None:
@@ -168,7 +221,9 @@ def _chosen(columns: Columns, hints: Hints) -> list[int] | None:
         return np.flatnonzero(columns.is_numeric).tolist() if is_placed or is_alone else None
     places = {name: j for j, name in enumerate(frame.columns)} if frame.columns.is_unique else {}
     found = sorted({places[n] if n in places else position(frame, n) for n in hints.variables})
-    if text := [frame.columns[j] for j in found if not columns.is_numeric[j]]:
+    if hints.levels is None and (
+        text := [frame.columns[j] for j in found if not columns.is_numeric[j]]
+    ):
         raise InputError(f"Column {text[0]!r} holds text, not numbers.")
     return found
 
@@ -199,12 +254,12 @@ def _with_series(draft: Meaning, keys: list[pd.Index], taken: set[int]) -> Meani
     when = time.values[rows] if time else pd.Index(np.arange(len(rows)))
     parts = time.parts if time else {}
     # A measurement that the user has not chosen is no label for all that.
-    numbers = measurements.find(columns, time) if draft.hints.variables else draft.measured
+    numeric = measurements.find(columns, time) if draft.hints.variables else draft.measured
     labels = [
         series.key(label, rows)
         for label in draft.labels
         if label.name is not None and label not in parts and label.place not in taken
-        if label.place not in numbers
+        if label.place not in numeric
         if not any(names.means(kind, label.name) for kind in ("flag", "time"))
     ]
     if keys:
@@ -218,9 +273,9 @@ def _with_series(draft: Meaning, keys: list[pd.Index], taken: set[int]) -> Meani
         values = columns.values[:, draft.measured[:20]][rows] if labels else np.empty(0)
         how = series.of_own_times(own, labels, values) or series.single(len(rows), own)
     else:
-        free = [columns.at(j) for j in numbers if j not in taken]
+        free = [columns.at(j) for j in numeric if j not in taken]
         may_be_key = [label for label in free if label.is_whole or names.means("level", label.name)]
-        others = [series.key(label, rows) for label in may_be_key[:50]] * (len(numbers) > 1)
+        others = [series.key(label, rows) for label in may_be_key[:50]] * (len(numeric) > 1)
         how = series.of_repeated_times(when, labels, others)
         if how is None and (own := series.in_turn(when)) is not None:
             how = series.single(len(rows), own)
@@ -263,7 +318,8 @@ def _with_values(draft: Meaning) -> Meaning:
     values = columns.values[:, draft.measured]
     for flag, bad in (draft.hints.reject or {}).items():
         _reject(values, draft, flag, bad)
-    views = list(zip(draft.names, values.T, strict=True))
+    each = zip(draft.measured, draft.names, values.T, strict=True)
+    views = [(name, view) for j, name, view in each if j not in draft.levels]
     for (_, view), cleared in zip(views, screen.cleared(views), strict=True):
         if cleared is not view:
             view[:] = cleared
@@ -314,7 +370,12 @@ def notes(table: Meaning, about_time: bool = True) -> list[str]:
             f"Set aside, without a time or as a summary: {counted(len(aside), 'row')}, "
             f"the first at {table.place(aside[0])}."
         )
-    if table.columns.as_typed and (as_typed := table.as_typed & np.isnan(table.values)).any():
+    as_typed = (
+        table.as_typed & np.isnan(table.values) if table.columns.as_typed else np.zeros(1, bool)
+    )
+    if table.hints.levels is not None and table.censoring is not None:
+        as_typed &= ~np.isfinite(table.censoring).any(axis=0)
+    if as_typed.any():
         i, k = np.argwhere(as_typed)[0]
         example = str(table.frame.iloc[i, table.measured[k]])[:30]
         count = counted(int(as_typed.sum()), "cell")

@@ -133,6 +133,19 @@ class CubeForm:
             parts.append(variable.set_dims(block.sizes).transpose(*block.sizes).values.ravel())
         return np.concatenate(parts).astype(float)
 
+    def varies_by_record(self, given: Any) -> bool:
+        each = given.values() if isinstance(given, Mapping) else [given]
+        return any(isinstance(own, xr.DataArray) and self.dim in own.dims for own in each)
+
+    def for_each_cell(self, given: Any, default: float) -> Floats | None:
+        each = [
+            given.get(b.name, default) if isinstance(given, Mapping) else given for b in self.blocks
+        ]
+        if not self.varies_by_record(given):
+            return None
+        variables = (self.aligned("bounds", xr.DataArray(own)).variable for own in each)
+        return np.hstack(list(map(self.flat, self.blocks, variables, strict=True))).astype(float)
+
     def aligned(self, name: str, array: xr.DataArray) -> xr.DataArray:
         try:
             xr.align(self.dataset, array, join="exact", copy=False)
@@ -323,7 +336,14 @@ def as_matrix(form: CubeForm, mask: tuple[Hashable | None, xr.Variable] | None) 
     names = [block.name for block in blocks]
     clock = cf.times(dataset, form.dim)
     quantities = [
-        Quantity(name, str(dataset[name].attrs.get("units", "")), columns, tuple(sizes.values()))
+        Quantity(
+            name,
+            str(dataset[name].attrs.get("units", "")),
+            columns,
+            tuple(sizes.values()),
+            dataset[name].attrs.get("standard_name"),
+            "category" if "flag_values" in dataset[name].attrs else None,
+        )
         for name, sizes, columns, _ in blocks
     ]
     declared = any(cf.lonlat(dataset, list(block.sizes)) for block in blocks)

@@ -159,6 +159,9 @@ class SampleForm:
         where = f" at {self.samples.instance} {self.arrangement.name(series)}"
         return str(self.names[quantity]) + where * self.arrangement.side_by_side
 
+    def for_each_cell(self, given: Any, default: float) -> None:
+        """Series of different lengths have bounds by variable only."""
+
     def record_name(self, i: int) -> str:
         return str(i)
 

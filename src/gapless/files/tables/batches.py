@@ -8,20 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gapless.api.filling import fitting
+from gapless.api.filling import fitting, mixed
 from gapless.api.filling import job as jobs
+from gapless.api.filling.encoding import Encoding, gathered
 from gapless.api.filling.in_memory import InMemory
+from gapless.api.filling.mixed import Mixed
 from gapless.api.filling.options import Options
 from gapless.api.filling.sampled import Sample
 from gapless.api.filling.summary import Summary
 from gapless.blocks import windows
 from gapless.blocks.windows import Part, Span
+from gapless.data import kinds
 from gapless.data.clock import Clock
 from gapless.data.matrix import Hints
-from gapless.data.pandas import meaning
+from gapless.data.pandas import categories, meaning
 from gapless.data.pandas.meaning import Meaning
 from gapless.errors import InputError
 from gapless.files import formats
@@ -50,10 +54,23 @@ class TallTable:
         ).schema
         self.rows = sum(pq.read_metadata(path).num_rows for path in paths)
         # Which rows the fit reads depends on the table's meaning, so a first look must find that.
-        found = self._look(len(self._schema), True, hints)
+        found = self._look(len(self._schema), True, hints := jobs.with_levels(hints, options))
         time = found.time.names if found.time and found.arrangement.times is not None else False
-        self._hints = hints._replace(variables=found.names, time=time)
+        levels = {found.frame.columns[j]: own for j, own in found.levels.items()}
+        self._hints = hints._replace(variables=found.names, time=time, levels=levels or None)
         self._meaning = self._look(len(found.measured), bool(time), self._hints)
+        if self.can_stream:
+            judged = jobs.read(
+                self._sample,
+                self._hints._replace(
+                    time=False, trust_values=True, missing=self._meaning.screen.learnt()
+                ),
+            )
+            said = hints.kinds if options.method == "auto" else "continuous"
+            self._encoding = Encoding(kinds.find(judged, said, is_sample=True))
+            self._bounds = jobs.bounds_of(judged, options.bounds)
+            if (width := len(self._encoding.source)) > len(found.measured):
+                self._meaning = self._look(width, bool(time), self._hints)
 
     def _look(self, variables: int, timed: bool, hints: Hints) -> Meaning:
         """Reads the sample for a table of so many variables."""
@@ -135,13 +152,19 @@ class TallTable:
         hints = self._hints._replace(
             time=time is not None and time, missing=known, trust_values=True
         )
-        sample = Sample.of(
-            jobs.read(self._sample, hints), fitting.on_sample(self._options), trusted
-        )
+        matrix, options = jobs.read(self._sample, hints), self._options
+        encoding, bounds = self._encoding, self._bounds
+        encoded = encoding.matrix(matrix, encoding.values(matrix.X))
+        sample = Sample.of(encoded, fitting.on_sample(mixed.unbounded(options)), trusted)
+        fitted = Mixed(matrix, encoding, options, bounds, None, lambda *_: sample.fitted)
         target = target.quoting(sample.plan(self._division))
         spans, measured = windows.cut(self._division, clock), self._meaning.measured
         own = [Span(start, start, stop, stop) for _, start, stop, _ in spans]
-        parts = windows.stitched((self._filled(sample, t) for t in self._tables(spans)), spans)
+        parts = windows.stitched(
+            (self._filled(sample, encoding, t) for t in self._tables(spans)), spans
+        )
+        parts = (_decoded(part, sample, encoding, bounds) for part in parts)
+        complete = [j for j in self._meaning.informing if self._is_complete(j)]
         totals = np.zeros((4, len(measured)))
         wide = {j for j in measured if pa.types.is_integer(self._schema.types[j])}
         stderr, flags = (target.drafts[path] for path in companions(target.output, fill_parts(0)))
@@ -152,13 +175,21 @@ class TallTable:
                 write(
                     stderr,
                     table,
-                    [Edit(j, v, 0, "error") for j, v in zip(measured, part.stderr.T, strict=True)],
+                    [
+                        Edit(j, v, 0, "error")
+                        for j, v in zip(measured, part.stderr.T, strict=True)
+                        if j not in complete
+                    ],
                     (),
                 )
                 write(
                     flags,
                     table,
-                    [Edit(j, v, 0, "flag") for j, v in zip(measured, status.T, strict=True)],
+                    [
+                        Edit(j, v, 0, "flag")
+                        for j, v in zip(measured, status.T, strict=True)
+                        if j not in complete
+                    ],
                     (),
                 )
                 np.save(waiting, np.where(part.filled, part.values, np.nan).T)
@@ -173,12 +204,24 @@ class TallTable:
             changed = [j for j, count in zip(measured, totals[1], strict=True) if count]
             wide &= set(changed)
             waiting.seek(0)
+            labels = {j: pa.array(own.to_list()) for j, own in self._meaning.levels.items()}
             for table in self._tables(own):
                 fills = zip(measured, np.load(waiting), strict=True)
-                edits = [Edit(j, v, np.inf, "fill", ~np.isnan(v)) for j, v in fills if j in changed]
+                edits = [
+                    Edit(j, v, np.inf, "fill", ~np.isnan(v), labels=labels.get(j))
+                    for j, v in fills
+                    if j in changed
+                ]
                 write(target.drafts[target.output], table, edits, wide)
         notes = parquet.widening_note([self._schema.names[j] for j in sorted(wide)])
-        return self._summary(sample.fitted, totals, notes), sample.fitted
+        return self._summary(fitted, totals, kinds.described(encoding.variables) + notes), fitted
+
+    def _is_complete(self, j: int) -> bool:
+        """Whether a category has no gap in any row."""
+        name = self._schema.names[j]
+        parts = (parquet.dataset(path).to_batches(columns=[name]) for path in self._paths)
+        labels = (pd.Index(batch[0].unique().to_pandas()) for part in parts for batch in part)
+        return not any(categories.are_gaps(own).any() for own in labels)
 
     @contextlib.contextmanager
     def _writing(self, target: Target) -> Iterator[Any]:
@@ -234,15 +277,23 @@ class TallTable:
                 held = pa.concat_tables([held, next(batches)])
             yield self._table(held[: high - low], low)
 
-    def _filled(self, sample: Sample, table: Table) -> Part:
+    def _filled(self, sample: Sample, encoding: Encoding, table: Table) -> Part:
         screen = self._meaning.screen
         hints = self._hints._replace(place=table.place, missing=screen.learnt())
         clock = self._clock(found := meaning.read(table.frame(), hints))
         for name in {*screen.found, *found.screen.found}:  # Windows overlap, so none is counted.
             codes = [*screen.found.get(name, ()), *found.screen.found.get(name, ())]
             screen.found[name] = dict.fromkeys(codes)
-        part = sample.fill(found.values, clock.since(self._clock(self._meaning)))
+        part = sample.fill(encoding.values(found.values), clock.since(self._clock(self._meaning)))
         unwanted = clock.too_long(np.isnan(found.values))
         if self._options.method != "regem":
             unwanted |= jobs.blank_records(found.values, clock.time)[:, None]
-        return part.without(unwanted)
+        return part.without((unwanted | found.as_typed)[:, encoding.source])
+
+
+def _decoded(part: Part, sample: Sample, encoding: Encoding, bounds: tuple[Floats, Floats]) -> Part:
+    """From the fill of the variables' parts. Only the filled cells get their own values back."""
+    pieces = encoding.pieces(*part, sample.calibration, sample.fitted.hidden)
+    values, stderr, filled = (array[:, : encoding.width] for array in part)
+    values = gathered(pieces, values, lambda own: own.values).clip(*encoding.bounds(bounds))
+    return Part(values, gathered(pieces, stderr, lambda own: own.errors), filled)

@@ -150,7 +150,7 @@ def describe(paths: Sequence[Path], table: Table) -> list[str]:
     return lines
 
 
-def fill_edits(form: FrameForm, values: Floats, filled: Bools) -> list[Edit]:
+def fill_edits(cells: Table, form: FrameForm, values: Floats, filled: Bools) -> list[Edit]:
     """From the matrix of a fill."""
     table = form.table
     each = zip(
@@ -160,8 +160,11 @@ def fill_edits(form: FrameForm, values: Floats, filled: Bools) -> list[Edit]:
         _columns(form, filled, False),
         strict=True,
     )
+    labels = {j: tables.labels(cells, j, table.columns.values[:, j]) for j in table.levels}
     return [
-        Edit(j, own, decimals, "fill", where) for j, own, decimals, where in each if where.any()
+        Edit(j, own, decimals, "fill", where, labels=labels.get(j))
+        for j, own, decimals, where in each
+        if where.any()
     ]
 
 
@@ -176,8 +179,13 @@ def companion_edits(form: FrameForm, errors: Floats, filled: Bools) -> list[list
             for j, own, decimals in zip(
                 table.measured, stderr, tables.decimals(table.values), strict=True
             )
+            if j not in table.informing
         ],
-        [Edit(j, own, 0, "flag") for j, own in zip(table.measured, flags, strict=True)],
+        [
+            Edit(j, own, 0, "flag")
+            for j, own in zip(table.measured, flags, strict=True)
+            if j not in table.informing
+        ],
     ]
 
 
@@ -232,12 +240,12 @@ class TableFile:
         beside = companion_edits(form, cells.errors(), cells.filled)
         if draws:
             beside += [
-                fill_edits(form, draw, cells.filled)
+                fill_edits(self.table, form, draw, result.drawn_cells)
                 for draw in result.drawn(draws, result.options.seed)
             ]
-        parts = {"": fill_edits(form, cells.at(0.0), cells.filled)}
+        parts = {"": fill_edits(self.table, form, cells.at(0.0), cells.filled)}
         parts |= dict(zip(fill_parts(draws), beside, strict=True))
-        self.notes += self._output.write(parts, form.table.measured)
+        self.notes += self._output.write(parts, {*form.table.measured} - {*form.table.levels})
         source, output = self._paths[0], target.output
         is_alike = source.is_file() and source.suffix.lower() == output.suffix.lower()
         if is_alike and not (parts[""] or self.table.is_added.any()):

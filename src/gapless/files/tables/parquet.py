@@ -204,6 +204,14 @@ def _patched(old: pa.ChunkedArray, edit: Edit, mark: numbers.Mark) -> Any:
     """In the column's own type, and so rounded if that is of integers or decimals."""
     assert edit.where is not None
     values, kind = np.where(edit.where, edit.values, 0), old.type
+    if edit.labels is not None:
+        plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+        new = pc.if_else(edit.where, edit.cells(slice(None)).cast(plain), old.cast(plain))
+        if plain == kind:
+            return new
+        levels = old.combine_chunks().dictionary  # These keep their order, used or not.
+        codes = pc.index_in(new.combine_chunks(), levels).cast(kind.index_type)
+        return pa.DictionaryArray.from_arrays(codes, levels, ordered=kind.ordered)
     if spelling.is_text(old):
         new = spelling.spell(values, edit.decimals, mark, "")
     elif pa.types.is_integer(kind):

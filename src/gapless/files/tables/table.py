@@ -90,6 +90,18 @@ class Edit(NamedTuple):
     role: Literal["fill", "estimate", "error", "flag"]
     where: Bools | None = None  # the records that they replace; for all but a fill, every one
     name: str = ""
+    labels: pa.Array | None = None  # For a category: the cells that the values are the numbers of.
+
+    def cells(self, which: Any) -> pa.Array:
+        """A category's new cells among these records, in its column's own type."""
+        assert self.labels is not None
+        return self.labels.take(np.nan_to_num(self.values[which]).astype(np.int64))
+
+
+def labels(table: Table, j: int, codes: Floats) -> pa.Array:
+    """For each level of a category, the first cell that holds it, by the records' `codes`."""
+    levels, first = np.unique(codes, return_index=True)
+    return table.cells[j].take(first[~np.isnan(levels)]).combine_chunks()
 
 
 def decimals(values: Floats) -> Floats:

@@ -172,6 +172,10 @@ class Writer:
         cells = [pa.array([], TEXT)]
         for own, edit, (style, decimals, form) in zip(where, edits, forms, strict=True):
             own[:] = True if edit.where is None else edit.where[batch]
+            if edit.labels is not None:
+                words = spelling.as_text(edit.cells(batch).filter(own), self._table.mark)
+                cells.append(self._dressed(words, style, edit.column))
+                continue
             gap = "NaN" * (delimiter == " ")
             new = spelling.spell(edit.values[batch][own], decimals, self._table.mark, gap, form)
             cells.append(self._dressed(new, style, edit.column, self._table.mark != delimiter))

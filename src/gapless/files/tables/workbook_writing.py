@@ -145,7 +145,9 @@ class Writer:
             cells = either(
                 np.isfinite(values), joined(f"><{sheet.prefix}v>", text, f"</{sheet.prefix}v>"), ">"
             )
-            if np.isinf(values).any():
+            if edit.labels is not None:
+                cells = self._contents(edit.cells(where), 0, sheet.prefix)
+            elif np.isinf(values).any():
                 cells = either(np.isinf(values), _texts(text, sheet.prefix), cells)
             if edit.role == "fill":
                 # A cell that the sheet lacks looks like the first that its column has.

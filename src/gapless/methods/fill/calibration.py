@@ -1,6 +1,7 @@
 """What the hidden values teach: how to weigh the stages, and how large their errors are."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,6 +80,9 @@ class Estimate(NamedTuple):
     values: Floats
     errors: Floats
     calibration: Calibration
+    # Where the values are not simply the estimates plus quantiles of the calibration: their own,
+    # by the level and whether they are to be the ends of intervals.
+    quantile: Callable[[float, bool], Floats] | None = None
 
 
 class Hidden(NamedTuple):

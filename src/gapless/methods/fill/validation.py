@@ -6,7 +6,7 @@ Single cells hidden at random would flatter every method, and say nothing about 
 import numpy as np
 
 from gapless.methods.fill import space
-from gapless.numerics.arrays import Bools, Floats
+from gapless.numerics.arrays import Bools, Floats, Ints
 
 # With fewer hidden values than this, nothing is learnt from them.
 FEWEST = 30
@@ -34,6 +34,7 @@ def rounds(
     known, counts = np.count_nonzero(~own[:, gappy]), own.sum(axis=1)
     binomial = counts.mean() * (1 - own.mean())
     scattered = len(own) > 9 and not persist(own) and counts.var() < 2 * binomial
+    twins = _twins(own)
     for turn in range(MOST_ROUNDS):
         mask = np.zeros(own.shape, bool)
         for copy in range(30):
@@ -56,11 +57,24 @@ def rounds(
         _leave_enough(mask, own, ordered, rng)
         if ordered and persist(own):
             _spare_variables(mask, own)
+        mask = mask.take(twins, axis=1)
         masks.append(np.zeros(gaps.shape, bool))
         masks[-1][usable], hidden = mask, hidden + int(mask.sum())
         if hidden >= _ONE_ROUND_FROM or (hidden >= _ENOUGH and len(masks) >= _FEWEST_ROUNDS):
             break
     return masks
+
+
+def _twins(gaps: Bools) -> Ints:
+    """For each variable, the first that has the very same gaps.
+
+    Such variables are hidden together, as they fail together. Else the sine of a direction would
+    give its cosine away. In a few records, gaps may be the same by chance.
+    """
+    twins, seen = np.arange(gaps.shape[1]), dict[bytes, int]()
+    for j in np.flatnonzero(gaps.any(axis=0) & (len(gaps) >= 20)).tolist():
+        twins[j] = seen.setdefault(np.packbits(gaps[:, j]).tobytes(), j)
+    return twins
 
 
 def persist(gaps: Bools) -> bool:
