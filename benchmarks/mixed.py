@@ -179,33 +179,36 @@ def is_covered(rng, response, n=250):
     mean, chance = 0.7 * group + 0.5 * x, 0.2 * (1 + np.tanh(z))
     y = 1.0 * (rng.random(n) < expit(mean)) if response == "binary" else mean + rng.normal(size=n)
     table = pd.DataFrame({"y": y, "x": x, "z": z, "group": np.where(group, "treated", "control")})
+
+    def fitted(data):
+        design = np.column_stack([data.group == "treated", data.x, np.ones(n)])
+        model = (sm.Logit if response == "binary" else sm.OLS)(data.y.to_numpy(), design)
+        fit = model.fit(disp=0) if response == "binary" else model.fit()
+        return fit.params[0], fit.bse[0] ** 2
+
+    whole = fitted(table)[0]
     upper = pd.DataFrame({"y": np.where((response == "censored") & (y < -0.2), -0.2, np.inf)})
     table["y"] = table.y.mask(
         np.isfinite(upper.y) if response == "censored" else rng.random(n) < chance
     )
     for name in "x", "group":
         table[name] = table[name].mask(rng.random(n) < chance / 2)
-    result, fits = gapless.fill(table, bounds=(None, upper), time=False), []
-    for draw in result.draws(DRAWS, int(rng.integers(2**31))):
-        design = np.column_stack([draw.group == "treated", draw.x, np.ones(n)])
-        model = (sm.Logit if response == "binary" else sm.OLS)(draw.y.to_numpy(), design)
-        fit = model.fit(disp=0) if response == "binary" else model.fit()
-        fits.append((fit.params[0], fit.bse[0] ** 2))
-    effects, within = np.transpose(fits)
+    result = gapless.fill(table, bounds=(None, upper), time=False)
+    effects, within = np.transpose(list(map(fitted, result.draws(DRAWS, int(rng.integers(2**31))))))
     between = (1 + 1 / DRAWS) * effects.var(ddof=1)
     total = within.mean() + between
     lost = between / total
     freedom = 1 / (lost**2 / (DRAWS - 1) + 1 / ((n - 3) * (1 - lost)))
-    return abs(effects.mean() - 0.7) < t.ppf(0.975, freedom) * total**0.5, effects.mean()
+    return abs(effects.mean() - 0.7) < t.ppf(0.975, freedom) * total**0.5, effects.mean(), whole
 
 
-def pooled_effects(wanted, repeats=200):
+def pooled_effects(wanted, repeats=300):
     for response in filter(wanted, ["continuous", "binary", "censored"]):
         rng = np.random.default_rng(0)
-        held, effect = np.mean([is_covered(rng, response) for _ in range(repeats)], axis=0)
+        held, effect, whole = np.mean([is_covered(rng, response) for _ in range(repeats)], axis=0)
         yield {
             "response": response,
-            "effect / truth": f"{effect / 0.7:.2f}",
+            "effect / the full data's": f"{effect / whole:.2f}",
             "95 % intervals that hold": f"{100 * held:.1f} %",
         }
 

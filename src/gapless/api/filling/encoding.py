@@ -86,7 +86,7 @@ class Encoding:
             if len(rows):
                 at = rows, parts[:, own]
                 estimates = Parts(means[at], errors[at], own, calibration)
-                found.append(Piece(*at, variable.kind.read(estimates, tested(hidden, variable))))
+                found.append(Piece(*at, variable.kind.read(estimates, tested(hidden, parts))))
         return found
 
     def bounds(self, given: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
@@ -116,9 +116,13 @@ def gathered(pieces: list[Piece], X: Floats, part: Callable[[Distribution], Floa
     return X
 
 
-def tested(hidden: Hidden | None, variable: Variable) -> Tested:
+def tested(hidden: Hidden | None, parts: Ints) -> list[Tested]:
+    """The hidden values of each part of a variable, which lie in these (part, column)."""
     if hidden is None:
-        return Tested(np.empty(0), np.empty(0), np.empty(0, np.int64))
-    own = (hidden.columns >= variable.columns.start) & (hidden.columns < variable.columns.stop)
-    truth = hidden.truth[own]
-    return Tested(truth, truth - hidden.errors[own], hidden.columns[own] - variable.columns.start)
+        return [Tested(np.empty(0), np.empty(0), np.empty(0, np.int64))] * len(parts)
+    found = []
+    for columns in parts:
+        own = (hidden.columns >= columns[0]) & (hidden.columns <= columns[-1])
+        truth = hidden.truth[own]
+        found.append(Tested(truth, truth - hidden.errors[own], hidden.columns[own] - columns[0]))
+    return found

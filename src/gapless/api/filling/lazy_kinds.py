@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 
 from gapless.api.filling import encoding as encodings
 from gapless.api.filling.encoding import Encoding
-from gapless.api.filling.lazy import Fit, Lazy
+from gapless.api.filling.lazy import Lazy
 from gapless.blocks import graph
 from gapless.data import kinds
 from gapless.data.kinds import Variable
 from gapless.data.xarray.cubes import Block, CubeForm
 from gapless.errors import InputError
-from gapless.methods.fill.kinds.reading import Distribution, Kind, Parts
+from gapless.methods.fill.calibration import Calibration
+from gapless.methods.fill.kinds.reading import Distribution, Kind, Parts, Tested
 from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.wording import free_name
 
@@ -90,7 +91,11 @@ def _read(
 ) -> Any:
     """One part of the distributions in a block. Without bounds, it is their standard errors."""
     own, whole = block.columns, form.dataset.variables[block.name]
-    variables = [v for v in encoding.variables if own.start <= v.columns.start < own.stop]
+    variables = [
+        (variable, encodings.tested(parts.fit.hidden, columns))
+        for variable, columns in zip(encoding.variables, encoding.parts, strict=True)
+        if own.start <= variable.columns.start < own.stop
+    ]
     names = [b.name for b in parts.form.blocks if encoding.source[b.columns.start] == own.start]
     filled = parts.arrays[2][block.name]
     numbers = np.arange(own.start, own.stop).reshape([*block.sizes.values()])
@@ -99,11 +104,11 @@ def _read(
         own if dim in block.sizes else 1 for dim, own in zip(whole.dims, filled.chunks, strict=True)
     ]
     rest = parts.arrays[bounds is None][block.name]
-    if bounds is not None and variables[0].is_coded:
+    if bounds is not None and variables[0][0].is_coded:
         rest = whole.chunk(dict(zip(whole.dims, filled.chunks, strict=True))).data
-    dtype, fit = graph.float_type(whole), parts.fit._replace(sample=None)
+    dtype = graph.float_type(whole)
     return dask.array.map_blocks(
-        functools.partial(_in_chunk, variables, fit, part, bounds),
+        functools.partial(_in_chunk, variables, parts.fit.calibration, part, bounds),
         rest.astype(dtype),
         filled,
         dask.array.from_array(spread, tuple(chunks)),
@@ -113,8 +118,8 @@ def _read(
 
 
 def _in_chunk(
-    variables: list[Variable],
-    fit: Fit,
+    variables: list[tuple[Variable, list[Tested]]],
+    calibration: Calibration,
     part: Callable[[Distribution], Floats],
     bounds: Floats | None,
     rest: Floats,
@@ -125,10 +130,10 @@ def _in_chunk(
     columns = np.broadcast_to(columns, filled.shape)[filled]
     means, errors = np.split(np.array([own[filled] for own in parts], float), 2)
     found, out = np.empty(len(columns)), rest.copy()
-    for variable in variables:
+    for variable, tested in variables:
         start, stop = variable.columns.start, variable.columns.stop
         if (own := (columns >= start) & (columns < stop)).any():
-            estimates = Parts(means[:, own], errors[:, own], columns[own] - start, fit.calibration)
-            found[own] = part(variable.kind.read(estimates, encodings.tested(fit.hidden, variable)))
+            estimates = Parts(means[:, own], errors[:, own], columns[own] - start, calibration)
+            found[own] = part(variable.kind.read(estimates, tested))
     out[filled] = found if bounds is None else found.clip(*bounds[:, columns])
     return out

@@ -1,5 +1,6 @@
 """Directions, whose parts are their cosine and their sine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,13 +25,12 @@ class Circular:
         cosines, sines = self.encode(X)
         return self._in_range(np.arctan2(sines.mean(axis=0), cosines.mean(axis=0)))
 
-    def read(self, parts: Parts, tested: Tested) -> Distribution:
-        """The shorter the estimated vector, the less sure its direction. An interval may wrap."""
+    def read(self, parts: Parts, tested: Sequence[Tested]) -> Distribution:
+        """An interval may wrap, so that its lower end is the greater number."""
         means, errors, _, calibration = parts
         angles = np.arctan2(means[1], means[0])
-        # A direction is a unit vector, so its part across the estimate is the sine of the miss.
-        across = np.hypot(errors[0] * np.sin(angles), errors[1] * np.cos(angles))
-        spread = across / np.hypot(*means).clip(1e-9, 1) ** 0.5
+        # A direction is a unit vector, so the two errors together are about the angle of the miss.
+        spread = np.hypot(*errors)
 
         def missed(distance: Floats) -> Floats:
             return np.asarray(np.pi * np.tanh(spread * distance / np.pi))

@@ -6,7 +6,7 @@ estimates are then put on the limit, as many as the truth has there, and the res
 keep the total. A draw lies on the limit with that chance, and else follows a gamma distribution.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ _FEWEST = 50
 # Putting gaps on the limit may add this share to the hidden values' squared error. Where it would
 # add more, the model cannot tell which they are, and fewer are put there.
 _MOST_COST = 0.04
+# The fit gives little weight to downpours, so a total of its estimates may be off by such a share.
+_USUAL_BIAS = 0.2
 # Below this chance of lying on the limit, a gap has the ordinary distribution.
 _NEGLIGIBLE = 0.01
 # The gamma distribution is no more skewed than this shape makes it.
@@ -44,11 +46,12 @@ class _Rule(NamedTuple):
     def learn(estimates: Floats, truth: Floats) -> _Rule:
         order = np.argsort(estimates, kind="stable")
         estimates, truth = estimates[order], truth[order]
-        plain = np.sum((estimates.clip(0) - truth) ** 2)
+        bias = _bias(estimates.clip(0), truth)
+        plain = np.sum((bias * estimates.clip(0) - truth) ** 2)
         for share in np.mean(truth <= 0) * np.array([1, 0.85, 0.7, 0.5, 0.25, 0]):
             threshold = max(float(np.quantile(estimates, share)), 0) if share else 0.0
             kept = estimates * (estimates > threshold)
-            factor = float(np.clip(estimates.sum() / (kept.sum() + 1e-300), 0.9, 1.2))
+            factor = bias * float(np.clip(estimates.sum() / (kept.sum() + 1e-300), 0.9, 1.2))
             if np.sum((factor * kept - truth) ** 2) <= (1 + _MOST_COST) * plain:
                 break
         chances = isotonic_regression(1.0 * (truth <= 0), increasing=False).x
@@ -56,6 +59,15 @@ class _Rule(NamedTuple):
         total = np.where(kept > 0, estimates, means)[near].sum()
         balance = max(factor * kept[near].sum() / total, 0.5) if total > 0 else 1.0
         return _Rule(estimates, chances, means, threshold, factor, balance)
+
+
+def _bias(estimates: Floats, truth: Floats) -> float:
+    """The factor that gives the estimates the true total, as far as that differs beyond chance."""
+    if not (total := float(estimates.sum())):
+        return 1.0
+    # Neighbours miss alike and a value may be hidden twice, so each counts as half.
+    doubt = 2 * np.sum((truth - estimates) ** 2) / total**2
+    return float(1 + (truth.sum() / total - 1) * _USUAL_BIAS**2 / (_USUAL_BIAS**2 + doubt))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +86,13 @@ class Limit:
         units = (distances.sum(axis=0) + 10 * usual) / (counts + 10)
         return Limit(value, 1.0 if is_floor else -1.0, units, float(distances.max()))
 
+    @property
+    def room(self) -> float:
+        """The greatest distance that is possible. What was never negative does not become so."""
+        return self.value if self.sign < 0 and self.farthest <= self.value else np.inf
+
     def read(self, parts: Parts, tested: Tested) -> Distribution:
-        plain, unit = Continuous().read(parts, tested), self.units[parts.columns]
+        plain, unit = Continuous().read(parts, [tested]), self.units[parts.columns]
         estimates, errors = self.sign * (plain.values - self.value) / unit, plain.errors / unit
         values = means = estimates.clip(0)
         chances = ndtr(-estimates / errors.clip(1e-300))
@@ -95,11 +112,11 @@ class Limit:
         def at(u: Floats, ordinary: Floats) -> Floats:
             distances = self.sign * (ordinary + shift - self.value)
             distances[is_near] = unit[is_near] * off((u if self.sign > 0 else 1 - u)[is_near])
-            most = np.maximum(_REACH * self.farthest, unit * values)
+            most = np.maximum(_REACH * self.farthest, unit * values).clip(max=self.room)
             return self.value + self.sign * distances.clip(0, most)
 
         return Distribution(
-            self.value + self.sign * unit * values,
+            self.value + self.sign * (unit * values).clip(max=self.room),
             plain.errors,
             lambda u: at(np.full(len(values), u), plain.quantile(u)),
             lambda scores: at(ndtr(scores[0]), plain.draw(scores)),
@@ -129,7 +146,8 @@ class Piled:
     def encode(self, X: Floats) -> list[Floats]:
         return [X]
 
-    def read(self, parts: Parts, tested: Tested) -> Distribution:
+    def read(self, parts: Parts, each: Sequence[Tested]) -> Distribution:
+        (tested,) = each
         if len(self.limits) == 1:
             return self.limits[0].read(parts, tested)
         floor, ceiling = self.limits

@@ -4,7 +4,7 @@ The model knows only continuous variables. So a kind encodes its variable as one
 its parts, and afterwards reads the model's estimates of the parts as a distribution of its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +14,7 @@ from gapless.methods.fill.calibration import Calibration
 from gapless.numerics.arrays import Floats, Ints
 
 # A draw may pass the records by this share of their range, or its estimate by so many errors.
-_BEYOND, _NEAR = 0.25, 3.0
+_BEYOND, _NEAR = 0.1, 3.0
 
 
 class Parts(NamedTuple):
@@ -27,7 +27,7 @@ class Parts(NamedTuple):
 
 
 class Tested(NamedTuple):
-    """The variable's values that validation hid, and their estimates."""
+    """A part's values that validation hid, and their estimates."""
 
     truth: Floats
     means: Floats
@@ -55,16 +55,20 @@ class Kind(Protocol):
     def encode(self, X: Floats) -> list[Floats]:
         """The parts, each of X's shape, with NaN where X has it."""
 
-    def read(self, parts: Parts, tested: Tested) -> Distribution: ...
+    def read(self, parts: Parts, tested: Sequence[Tested], /) -> Distribution:
+        """`tested` has the hidden values of each part."""
 
 
 def within_reach(draws: Floats, means: Floats, errors: Floats, low: Any, high: Any) -> Floats:
     """Draws from heavy tails go only a little beyond the records, which span `low` to `high`.
 
-    A trend may rightly lead further, so a draw near its own estimate is never held back.
+    A trend may rightly lead further, so a draw near its own estimate is not held back. But what was
+    never negative becomes so only if its estimate does.
     """
     margin, near = _BEYOND * (high - low), _NEAR * errors
-    return draws.clip(np.fmin(low - margin, means - near), np.fmax(high + margin, means + near))
+    least = np.fmin(low - margin, means - near)
+    least = np.where((low >= 0) & (means >= 0), least.clip(0), least)
+    return draws.clip(least, np.fmax(high + margin, means + near))
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Continuous:
     def encode(self, X: Floats) -> list[Floats]:
         return [X]
 
-    def read(self, parts: Parts, tested: Tested) -> Distribution:
+    def read(self, parts: Parts, tested: Sequence[Tested]) -> Distribution:
         (means,), (errors,), _, calibration = parts
 
         def draw(scores: Floats) -> Floats:
