@@ -1,6 +1,7 @@
 """`fill` on tables of numbers, levels and labels, beside miceforest, gcimpute and a forest."""
 
 import contextlib
+import functools
 import importlib.resources
 import io
 import warnings
@@ -12,7 +13,7 @@ from scipy.stats import gmean, t
 
 import gapless
 from benchmarks.fill import once
-from benchmarks.measure import SHARED, Target, seconds
+from benchmarks.measure import SHARED, Target, seconds, timed
 
 HIDDEN, DRAWS = 0.2, 20
 
@@ -213,7 +214,26 @@ def pooled_effects(wanted, repeats=300):
         }
 
 
+def cost_of_kinds(wanted):
+    """Real series, filled with their kinds and as plain numbers."""
+    for name in filter(wanted, ["rain", "street", "weather", "river"]):
+        if (path := SHARED / "jobs" / "data" / f"{name}.csv.gz").exists():
+            table = pd.read_csv(path, index_col=0, parse_dates=True)
+            table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
+            (found, result), (plain, _) = (
+                timed(functools.partial(gapless.fill, table, kinds=kinds), 0)
+                for kinds in (None, "continuous")
+            )
+            yield {
+                "table": f"{name}, {len(table):,} × {table.shape[1]}",
+                "kinds": ", ".join(sorted(set(result.kinds.values()))),
+                "time": seconds(found),
+                "to all continuous": Target(found / plain, at_most=2),
+            }
+
+
 TABLES = {
+    "mixed-speed": ("What the kinds cost", cost_of_kinds),
     "mixed": ("Tables of numbers, levels and labels", accuracy),
     "mixed-draws": ("A group's effect pooled from 20 draws", pooled_effects),
 }

@@ -1,6 +1,7 @@
 """Variables that are not numbers on an endless line."""
 
 import json
+import pickle
 from pathlib import Path
 
 import dask
@@ -113,7 +114,8 @@ def test_kinds_can_be_given_and_wrong_ones_are_named(rng):
     said = {1: "circular", 2: "continuous"}
     assert (result := gapless.fill(X, kinds=said)).kinds == {0: "continuous", **said}
     assert (result.values[:, 2] % 1).any()
-    assert gapless.fill(table, kinds="continuous").values.sky.equals(table.sky)
+    for kinds in "continuous", {"sky": "continuous"}:
+        assert gapless.fill(table, kinds=kinds).values.sky.equals(table.sky)
     for kinds, message in [
         ({"wd": "round"}, "kind of 'wd'.*circular"),
         ({"wind": "circular"}, "'wind', but the variables are"),
@@ -256,7 +258,7 @@ def test_the_imputer_takes_and_returns_mixed_frames(rng):
     truth = weather(rng).drop(columns="meter")
     gappy = with_gaps(rng, truth)
     gappy.iloc[-1] = np.nan
-    out = GapImputer().fit(gappy[:300]).transform(gappy[300:])
+    out = pickle.loads(pickle.dumps(GapImputer().fit(gappy[:300]))).transform(gappy[300:])
     assert out.dtypes.equals(truth.dtypes)
     assert out.notna().all(axis=None)
     assert (out.sky == truth.sky[300:]).mean() > 0.9
@@ -305,7 +307,7 @@ def test_flag_values_make_a_category(rng):
         {"cover": ("sample", np.where(x[1] > 1, np.nan, cover), attrs), "x": ("sample", x[0])}
     )
     data.to_netcdf("in.nc", encoding={"cover": {"dtype": "int8", "_FillValue": -1}})
-    assert "a category" in succeeds("fill in.nc -o out.nc --var cover x")
+    assert "a category" in succeeds("fill in.nc -o out.nc")
     out = xr.load_dataset("out.nc").cover
     assert out.encoding["dtype"] == np.int8
     assert out.isin([10, 20, 30]).all()
@@ -343,3 +345,25 @@ def test_snow_that_is_blank_all_summer_is_named_as_a_guess():
     assert "Nothing like those rows was observed" in said
     errors, warmth = pd.read_csv("out_stderr.csv").iloc[:, 3], pd.read_csv("out.csv").iloc[:, 1]
     assert errors[warmth > 20].min() > 1.5 * errors[(warmth < 3) & (errors > 0)].mean()
+
+
+def test_labels_as_people_type_them(rng):
+    clean = with_gaps(rng, weather(rng, 120))[["temp", "sky"]]
+    padded = clean.sky.where(rng.random(120) < 0.5, clean.sky + " ")
+    typed = clean.assign(
+        sky=padded.fillna(pd.Series(rng.choice(["-", "n/a", "lost"], 120), clean.index))
+    )
+    result = gapless.fill(typed, missing="lost")
+    assert result.values.sky.str.strip().equals(gapless.fill(clean).values.sky)
+    stored = pickle.loads(pickle.dumps(result.model))
+    assert stored.fill(typed).values.equals(result.model.fill(typed).values)
+
+
+def test_labels_alone_and_in_a_long_table(rng):
+    truth = pd.concat([weather(rng, 100).assign(site=site) for site in "ab"])[
+        ["site", "temp", "sky"]
+    ]
+    gappy = truth.assign(sky=truth.sky.mask(rng.random(200) < 0.2))
+    assert (gapless.fill(gappy).values.sky == truth.sky).mean() > 0.9
+    words = pd.DataFrame({"sky": gappy.sky.array, "wet": (truth.sky == "wet, very").array})
+    assert (gapless.fill(words).values.sky == "wet, very").equals(words.wet.rename("sky"))

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import pytest
 
-PAGES = sorted((Path(__file__).parents[1] / "docs" / "tutorials").glob("[a-z]*.md"))
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = sorted((ROOT / "docs" / "tutorials").glob("[a-z]*.md"))
 
 
 def figure_of(page):
     mpl.use("agg")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf_8"), re.S))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(ROOT / "examples", "examples")
         exec(compile(code, page.name, "exec"), names := {})
     plt.close(names["figure"])
     return names["figure"]

@@ -120,7 +120,8 @@ class GapImputer(_Imputer):
         out = pd.DataFrame(filled, X.index, X.columns)
         for j, levels in self.levels_.items():
             column = X.iloc[:, j]
-            out.isetitem(j, categories.with_labels(column, levels, filled[:, j]))
+            gaps = categories.cleaned(pd.Index(column)).isna() & (len(levels) > 0)
+            out.isetitem(j, categories.with_labels(column, levels, filled[:, j], gaps))
         return out
 
     def _fit(self, X: NDArray[Any]) -> None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gapless.api.filling.job import with_levels
+from gapless.api.filling.options import Options
 from gapless.blocks import windows
 from gapless.data import kinds, matrix, steps
 from gapless.data.codes import Screen
@@ -36,6 +38,7 @@ class Survey(NamedTuple):
 
 
 def of(data: Any, hints: Hints) -> Survey:
+    hints = with_levels(hints, Options())
     return _table(data, hints) if matrix.library_of(data) == "pandas" else _dataset(data, hints)
 
 
@@ -63,7 +66,7 @@ def _time(names: list[Any], values: Any, absent: int) -> dict[str, Any]:
 
 
 def _table(frame: pd.DataFrame, hints: Hints) -> Survey:
-    read = frames.read(frame, hints._replace(levels={})).without_wild_values()
+    read = frames.read(frame, hints).without_wild_values()
     labels = _kinds(read, hints)
     assert isinstance(read.form, frames.FrameForm)
     table, how = read.form.table, read.form.table.arrangement

@@ -94,8 +94,10 @@ def fill(sources: tuple[Path, ...], output: Path, report: Path | None, **flags: 
         chosen = _options(flags, regem.loaded(published, reading, hints), voice, bool(report))
         target = document.Target(output, drafts, options.about())
         room = resources.Resources.of(flags)
+        from gapless.api.filling.job import with_levels
         from gapless.cli.filling import Run
 
+        hints = with_levels(hints, chosen)
         run = Run(
             sources, reading, hints, chosen, target, room, flags["draws"], flags["add_rows"], report
         )

@@ -71,7 +71,9 @@ def find(matrix: Matrix, given: Any, is_sample: bool = False) -> list[Variable]:
     said = {str(name): kind for name, kind in given.items()} if isinstance(given, Mapping) else {}
     each = quantities(matrix, said)
     known = [quantity.name for quantity in each]
-    if unknown := sorted(set(said) - set(map(str, known))):
+    # Text that is to be no category has passed through.
+    kept = {str(name) for name in matrix.passed_through if said.get(str(name)) == "continuous"}
+    if unknown := sorted(set(said) - set(map(str, known)) - kept):
         raise InputError(
             f"kinds names {listed(unknown)}, but the variables are {listed(known, 20)}."
         )

@@ -2,12 +2,23 @@
 
 import gapless
 from gapless.api.filling.in_memory import InMemory
+from gapless.wording import listed
 
 _REGEM = (
     "by the regularized expectation-maximization algorithm of Schneider (2001, J. Climate 14), "
     "with {regress} regression"
 )
 _KERNEL = "by local linear regression {along}, with a Gaussian kernel of cross-validated bandwidth"
+_KINDS = {
+    ("floor", "ceiling", "floor and ceiling"): (
+        "the estimates nearest to the limit of the observed values were set to it, and the others "
+        "were scaled to keep the total"
+    ),
+    ("ordinal",): "each estimate is the level nearest to the mean",
+    ("category",): "each estimate is the likeliest level, from an indicator for each",
+    ("circular",): "the cosine and the sine of the direction were estimated",
+    ("cumulative",): "the estimates were made never to fall",
+}
 
 
 def paragraph(result: InMemory) -> str:
@@ -19,6 +30,9 @@ def paragraph(result: InMemory) -> str:
         f"were missing and were estimated with {version} (seed {result.options.seed}) "
         f"{_method(result)}. Observed values were not changed."
     ]
+    for kind, how in _KINDS.items():
+        if own := [name for name, label in result.kinds.items() if label in kind]:
+            sentences.append(f"For {listed(own)}, {how}.")
     if (longest := result.options.max_gap) is not None:
         unit = " steps" * isinstance(longest, int)
         sentences.append(f"Gaps longer than {_spelt(longest)}{unit} were left empty.")

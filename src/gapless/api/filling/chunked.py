@@ -42,7 +42,7 @@ def run(
 
     Data that are not large are read and filled at once, as are ragged and padded series.
     """
-    options = options._replace(sizes=graph.sizes())
+    options, hints = options._replace(sizes=graph.sizes()), jobs.with_levels(hints, options)
     dataset = cubes.as_dataset(data) if isinstance(data, xr.DataArray) else data
     if samples.find(dataset) is not None:
         return fitting.run(data.compute(), hints, options)
@@ -50,7 +50,6 @@ def run(
     parts = division.divide(shape, options.sizes, may_tile=options.method == "auto")
     if parts is None or not parts.is_large:
         return fitting.run(data.compute(), hints, options)
-    jobs.with_levels(hints, options)
     # The codes in a stored copy were found when it was made.
     form = cubes.form_of(data, hints if stored is None else hints._replace(trust_values=True))
     form = dataclasses.replace(form, hints=hints)

@@ -56,9 +56,11 @@ def read(data: Any, hints: Hints) -> Matrix:
 
 def with_levels(hints: Hints, options: Options) -> Hints:
     """The default method takes a table's categories for variables. The others know no kinds."""
+    if hints.kinds == "continuous":
+        return hints
     if options.method == "auto":
         return hints._replace(levels={})
-    if hints.kinds not in (None, "continuous"):
+    if hints.kinds is not None:
         raise InputError(f'The method "{options.method}" takes every variable to be continuous.')
     return hints
 

@@ -6,6 +6,7 @@ are read back as the variable's kind says. `methods/fill/kinds` has the statisti
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,12 +22,11 @@ from gapless.api.filling.summary import Validation
 from gapless.data import kinds
 from gapless.data.matrix import Matrix
 from gapless.methods.fill import calibration
-from gapless.methods.fill.calibration import Estimate, Hidden
+from gapless.methods.fill.calibration import Calibration, Estimate, Hidden
 from gapless.methods.fill.kinds import censored, cumulative
 from gapless.methods.fill.kinds.circular import Circular
 from gapless.methods.fill.kinds.levels import Category, Ordinal
-from gapless.methods.fill.kinds.reading import Distribution
-from gapless.numerics.arrays import Bools, Floats
+from gapless.numerics.arrays import Bools, Floats, Ints
 from gapless.wording import counted
 
 
@@ -41,12 +41,12 @@ class _Records:
             self._in_time = np.argsort(np.asarray(matrix.time), kind="stable")
         X, rng = encoding.values(matrix.X), np.random.default_rng(seed)
         self._censored, self.is_censored = list(self._tobits(X)), np.zeros(matrix.X.shape, bool)
-        for rows, (columns,), distribution in self._censored:
+        for rows, (columns,), distribution in self._censored_pieces():
             X[rows, columns] = distribution.draw(rng.normal(size=(1, len(rows))))
             self.is_censored[rows, columns] = True
         self.encoded = encoding.matrix(matrix, X)
 
-    def _tobits(self, X: Floats) -> Iterator[Piece]:
+    def _tobits(self, X: Floats) -> Iterator[tuple[Ints, int, censored.Tobit]]:
         if (limits := self.original.censoring) is None:
             return
         order, is_series = self._in_time, self.original.time is not None
@@ -55,26 +55,34 @@ class _Records:
         for j in np.flatnonzero(cells.any(axis=0)).tolist():
             own = cells[:, j]
             tobit = censored.fit(X, j, own, lower[own, j], upper[own, j], is_series)
-            yield Piece(order[own], np.full((1, own.sum()), j), tobit.distribution())
+            yield order[own], j, tobit
 
-    def read(self, filled: Cells, hidden: Hidden | None) -> tuple[list[Piece], Estimate]:
+    def pieces(self, filled: Cells, hidden: Hidden | None) -> list[Piece]:
         """From the fill of the encoded matrix."""
         estimate, errors = filled.estimate, np.zeros(filled.gaps.shape)
         means = filled.holding(estimate.values if estimate else np.nan, filled.estimated)
         errors[filled.gaps] = estimate.errors if estimate else 0
-        tails = estimate.calibration if estimate else calibration.normal()
-        pieces = self._encoding.pieces(means, errors, filled.estimated, tails, hidden)
-        pieces += self._censored
-        X = self.original.X
+        pieces = self._encoding.pieces(means, errors, filled.estimated, _tails(filled), hidden)
+        return pieces + self._censored_pieces()
 
-        def of_gaps(part: Callable[[Distribution], Floats]) -> Floats:
-            return self._possible(gathered(pieces, X, part))
+    def _censored_pieces(self) -> list[Piece]:
+        return [
+            Piece(rows, np.full((1, len(rows)), j), own.distribution())
+            for rows, j, own in self._censored
+        ]
 
-        def quantile(level: float, is_end: bool) -> Floats:
-            return of_gaps(lambda own: own.end(level) if is_end else own.quantile(level))
+    def estimate(self, filled: Cells, hidden: Hidden | None) -> Estimate:
+        pieces, X = self.pieces(filled, hidden), self.original.X
+        return Estimate(
+            self._possible(gathered(pieces, X, lambda own: own.values)),
+            gathered(pieces, X, lambda own: own.errors)[np.isnan(X)],
+            _tails(filled),
+            functools.partial(self._quantile, filled, hidden),
+        )
 
-        errors = gathered(pieces, X, lambda own: own.errors)[np.isnan(X)]
-        return pieces, Estimate(of_gaps(lambda own: own.values), errors, tails, quantile)
+    def _quantile(self, filled: Cells, hidden: Hidden | None, level: float, is_end: bool) -> Floats:
+        part = operator.methodcaller("end" if is_end else "quantile", level)
+        return self._possible(gathered(self.pieces(filled, hidden), self.original.X, part))
 
     def draw(self, pieces: list[Piece], scores: Floats) -> Floats:
         """`scores` has a standard normal number for each cell of the encoded matrix."""
@@ -92,6 +100,10 @@ class _Records:
         return X[np.isnan(known)]
 
 
+def _tails(filled: Cells) -> Calibration:
+    return filled.estimate.calibration if filled.estimate else calibration.normal()
+
+
 class Mixed(InMemory):
     """`FillResult` documents what it offers."""
 
@@ -107,8 +119,9 @@ class Mixed(InMemory):
         self.options, self.form, self.encoding = options, matrix.form, encoding
         self._records = _Records(matrix, encoding, options.seed)
         self.parts = fill(self._records.encoded, unbounded(options)._replace(max_gap=None))
-        filled = self.parts.cells
-        self._pieces, estimate = self._records.read(filled, filled.estimate and self.parts.hidden)
+        # Without gaps nothing has been fitted, and there is no need to.
+        self._tested = self.parts.hidden if self.parts.cells.estimate else None
+        estimate = self._records.estimate(self.parts.cells, self._tested)
         self.job = job = _job(matrix, options, encoding.bounds(bounds))
         if cell_bounds is not None:
             ends = (
@@ -161,12 +174,11 @@ class Mixed(InMemory):
     def drawn(self, count: int, seed: int | None) -> list[Floats]:
         each, rng = self.parts.scores(count, seed), np.random.default_rng(seed).spawn(1)[0]
         scores, copies = np.zeros(self.parts.cells.gaps.shape), []
+        pieces = self._records.pieces(self.parts.cells, self._tested)
         alone = self._records.is_censored.nonzero()
         for own in each:
             scores[self.parts.cells.gaps], scores[alone] = own, rng.normal(size=len(alone[0]))
-            copies.append(
-                self.cells.holding(self._records.draw(self._pieces, scores), self.drawn_cells)
-            )
+            copies.append(self.cells.holding(self._records.draw(pieces, scores), self.drawn_cells))
         return copies
 
 
@@ -225,4 +237,4 @@ class _Model(FillModel):
         parts = fitted.parts.model.cells_of(records.encoded)
         wanted = parts.filled[:, : fitted.encoding.width]
         wanted = wanted | (records.is_censored & fitted.options.fill_censored)
-        return Cells(matrix, fitted.job, records.read(parts, fitted.parts.hidden)[1], wanted)
+        return Cells(matrix, fitted.job, records.estimate(parts, fitted.parts.hidden), wanted)

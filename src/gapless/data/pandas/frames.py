@@ -66,7 +66,7 @@ class FrameForm:
             is_new = np.isnan(old) & ~np.isnan(new)
             if j in table.levels:
                 column = self.frame.iloc[:, j]
-                labels = categories.with_labels(column, table.levels[j], new)
+                labels = categories.with_labels(column, table.levels[j], new, is_new)
                 out.isetitem(j, pd.Series(labels, out.index, labels.dtype))
             elif (kept := as_typed & ~is_new).any():
                 cells = np.where(kept, self.frame.iloc[:, j].to_numpy(object), new.astype(object))

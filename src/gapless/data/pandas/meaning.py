@@ -138,7 +138,12 @@ def read(frame: pd.DataFrame, hints: Hints, others: Sequence[Any] = ()) -> Meani
 
     def arranged(time: Time | None) -> Meaning:
         measured = chosen or [j for j in measurements.find(columns, time) if j not in taken]
-        if not measured:
+        used = {*taken, *(label.place for label in (time.parts if time else ()))}
+        text = (j for j in np.flatnonzero(~columns.is_numeric).tolist() if j not in used)
+        if not (
+            measured := measured
+            or [j for j in text if _levels(columns.at(j), hints, screen) is not None]
+        ):
             raise InputError(
                 "There is no column of measurements, only text and labels. To take a label for a "
                 "measurement, name it with --var, or in Python among the variables."
@@ -161,32 +166,46 @@ def read(frame: pd.DataFrame, hints: Hints, others: Sequence[Any] = ()) -> Meani
 
 
 def _with_categories(draft: Meaning, taken: set[int | None]) -> Meaning:
-    """Also measures the columns of labels that are variables, in a table with a record to a row."""
+    """Also measures the columns of labels that are variables."""
     hints, columns, how = draft.hints, draft.columns, draft.arrangement
-    if hints.levels is None or not how.is_plain:
+    if hints.levels is None or how.records.ndim > 1:
         return draft
-    kinds = (
-        {str(name): kind for name, kind in hints.kinds.items()}
-        if isinstance(hints.kinds, Mapping)
-        else {}
-    )
     levels = {position(draft.frame, name): own for name, own in hints.levels.items()}
     for j in () if levels else np.flatnonzero(~columns.is_numeric).tolist():
         label = columns.at(j)
         is_free = j not in taken and label.name not in how.keys
         is_free &= not draft.time or label not in draft.time.parts
-        is_named = hints.variables is not None and label.name in hints.variables
-        said = kinds.get(str(label.name)) if isinstance(hints.kinds, Mapping) else hints.kinds
-        is_wanted = is_free and (hints.variables is None or is_named)
-        if is_wanted and (own := categories.levels_of(label, said, is_named)) is not None:
+        if is_free and (own := _levels(label, hints, draft.screen)) is not None:
             levels[j] = own
-        elif is_named:
+        elif j in draft.measured:
             raise InputError(
                 f"Column {label.name!r} holds text, and neither numbers nor a few labels."
             )
-    for j, own in levels.items():
-        columns.values[:, j], columns.as_typed[j] = categories.coded(columns.at(j).values, own)
+    for j, own in list(levels.items()):
+        codes, others = categories.coded(
+            columns.at(j).values, own, draft.screen.words(columns.names[j])
+        )
+        # Among series that lie side by side, labels mostly describe a series or its source.
+        is_measured = (
+            np.isnan(codes).any()
+            and how.side_by_side
+            and how.for_each_series(codes[draft.rows]) is None
+        )
+        if is_measured or not how.side_by_side or j in draft.measured:
+            columns.values[:, j], columns.as_typed[j] = codes, others
+        else:
+            del levels[j]
     return dataclasses.replace(draft, measured=sorted({*draft.measured, *levels}), levels=levels)
+
+
+def _levels(label: Label, hints: Hints, screen: Screen) -> pd.Index | None:
+    is_named = hints.variables is not None and label.name in hints.variables
+    if hints.levels is None or not (is_named or hints.variables is None):
+        return None
+    kind = hints.kinds
+    if isinstance(kind, Mapping):
+        kind = {str(name): own for name, own in kind.items()}.get(str(label.name))
+    return categories.levels_of(label, kind, is_named, screen.words(label.name))
 
 
 def _as_wide_panel(draft: Meaning) -> Meaning | None:

@@ -43,6 +43,10 @@ class Time:
     is_sure: bool = True  # or else the column is a measurement, unless it serves as the axis
     is_usual: bool = True
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model leaves out the spellers. Only a file that gains rows needs them."""
+        return Time, (dict.fromkeys(self.parts), self.values, self.is_sure, self.is_usual)
+
     @property
     def names(self) -> list[Any]:
         return [label.name for label in self.parts]

@@ -17,6 +17,8 @@ from gapless.numerics.arrays import Floats
 from gapless.wording import listed
 
 # Attributes whose words name variables that describe the data, and are none themselves.
+# With such a word in its names, a variable of classes says how other values came about.
+_ABOUT_VALUES = r"(?i)flag|mask|qual|status|source|origin|valid|confid|\bq[acf]?\b|\blsm\b"
 _LINKS = (
     *("bounds", "climatology", "coordinates", "grid_mapping", "ancillary_variables"),
     *("cell_measures", "formula_terms", "geometry"),
@@ -212,6 +214,21 @@ def data_variables(dataset: xr.Dataset, chosen: Sequence[Any] | None) -> list[Ha
     dims = [dataset.variables[name].dims for name in found]
     mapped = {dim for own in set(dims) if lonlat(dataset, own) for dim in own}
     return [name for name, own in zip(found, dims, strict=True) if not mapped or mapped & set(own)]
+
+
+def categories(dataset: xr.Dataset, beside: Sequence[Hashable]) -> list[Hashable]:
+    """The variables whose `flag_values` name classes of what is observed, such as kinds of ice.
+
+    They lie on the grid of a measurement. Most variables with that attribute only describe others.
+    """
+    shapes, describing, found = {dataset.variables[n].dims for n in beside}, linked(dataset), []
+    for name, array in dataset.data_vars.items():
+        attrs = array.attrs
+        if "flag_values" in attrs and "flag_masks" not in attrs and array.dims in shapes:
+            words = " ".join(map(str, (name, attrs.get("long_name"), attrs.get("standard_name"))))
+            if name not in describing and not re.search(_ABOUT_VALUES, words.replace("_", " ")):
+                found.append(name)
+    return found
 
 
 def linked(dataset: xr.Dataset, links: Sequence[str] = _LINKS) -> set[str]:

@@ -282,6 +282,10 @@ def shape_of(data: xr.DataArray | xr.Dataset, hints: Hints) -> tuple[int, int]:
 def _measured(dataset: xr.Dataset, chosen: Any, hints: Hints) -> tuple[list[Hashable], Any]:
     """The variables to fill, and the dimension of their records."""
     names, dim = cf.data_variables(dataset, chosen), hints.dim
+    if chosen is None and hints.levels is not None:
+        said = hints.kinds if isinstance(hints.kinds, Mapping) else {}
+        labels = [n for n in cf.categories(dataset, names) if said.get(n) != "continuous"]
+        names = [name for name in dataset.data_vars if name in (*names, *labels)]
     if chosen is None:
         marks = [hint for hint in (hints.mask, hints.time) if isinstance(hint, str)]
         names = [name for name in names if name not in (*marks, *(hints.reject or ()))] or names

@@ -54,7 +54,7 @@ class TallTable:
         ).schema
         self.rows = sum(pq.read_metadata(path).num_rows for path in paths)
         # Which rows the fit reads depends on the table's meaning, so a first look must find that.
-        found = self._look(len(self._schema), True, hints := jobs.with_levels(hints, options))
+        found = self._look(len(self._schema), True, hints)
         time = found.time.names if found.time and found.arrangement.times is not None else False
         levels = {found.frame.columns[j]: own for j, own in found.levels.items()}
         self._hints = hints._replace(variables=found.names, time=time, levels=levels or None)
@@ -218,10 +218,10 @@ class TallTable:
 
     def _is_complete(self, j: int) -> bool:
         """Whether a category has no gap in any row."""
-        name = self._schema.names[j]
+        words = self._meaning.screen.words(name := self._schema.names[j])
         parts = (parquet.dataset(path).to_batches(columns=[name]) for path in self._paths)
         labels = (pd.Index(batch[0].unique().to_pandas()) for part in parts for batch in part)
-        return not any(categories.are_gaps(own).any() for own in labels)
+        return not any(categories.cleaned(own, words).hasnans for own in labels)
 
     @contextlib.contextmanager
     def _writing(self, target: Target) -> Iterator[Any]:

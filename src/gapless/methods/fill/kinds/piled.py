@@ -28,7 +28,8 @@ _USUAL_BIAS = 0.2
 _NEGLIGIBLE = 0.01
 # The gamma distribution is no more skewed than this shape makes it.
 _LEAST_SHAPE = 0.6
-# Draws and intervals reach at most this multiple of the farthest known value's distance.
+# Draws and intervals reach at most this multiple of the farthest known value's distance, or
+# of their estimate's.
 _REACH = 1.3
 
 
@@ -112,7 +113,7 @@ class Limit:
         def at(u: Floats, ordinary: Floats) -> Floats:
             distances = self.sign * (ordinary + shift - self.value)
             distances[is_near] = unit[is_near] * off((u if self.sign > 0 else 1 - u)[is_near])
-            most = np.maximum(_REACH * self.farthest, unit * values).clip(max=self.room)
+            most = (_REACH * np.maximum(self.farthest, unit * values)).clip(max=self.room)
             return self.value + self.sign * distances.clip(0, most)
 
         return Distribution(
