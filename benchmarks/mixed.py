@@ -97,9 +97,12 @@ def by_gcimpute(gappy):
         is_ordinal, model = pd.DataFrame(X).nunique().to_numpy() <= 20, GaussianCopula()
         ordinal, continuous = (np.flatnonzero(own).tolist() for own in (is_ordinal, ~is_ordinal))
         filled = back(model.fit_transform(X, ordinal=ordinal, continuous=continuous))
-    return filled, lambda: list(
-        map(back, map(model.get_confidence_interval(alpha=0.9).get, ("lower", "upper")))
-    )
+
+    def interval():
+        ends = model.get_confidence_interval(alpha=0.9)
+        return [pd.DataFrame(ends[end], columns=gappy.columns) for end in ("lower", "upper")]
+
+    return filled, interval
 
 
 def by_forest(gappy):

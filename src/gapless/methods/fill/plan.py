@@ -21,6 +21,8 @@ from gapless.methods.fill.stages.similar import Similar
 from gapless.methods.fill.stages.surroundings import Surroundings
 from gapless.numerics.arrays import Bools, Floats, Ints
 
+# Records in no order are independent tests. With this many, half the rounds do as well.
+_AMPLE_RECORDS = 500
 # With places, and typically fewer values than this for each, variables share a mean and a scale.
 _POOLED_BELOW = 12
 # Fewer records than this say too little about their spectrum.
@@ -185,6 +187,7 @@ def choose(
         forgetting = Forgetting.ITERATE
     else:
         forgetting = Forgetting.FOLDS
+    rounds = validation.MOST_ROUNDS // (2 if n >= _AMPLE_RECORDS and not ordered else 1)
     slow_rounds = forgetting is Forgetting.REFIT and p > _MANY_VARIABLES
     return Plan(
         steps=n,
@@ -196,7 +199,7 @@ def choose(
         stages=stages,
         optional=(Similar,) if is_long else (),
         forgetting=forgetting,
-        rounds=_MOST_REFITS if slow_rounds else validation.MOST_ROUNDS,
+        rounds=_MOST_REFITS if slow_rounds else rounds,
         stride=n // longest if is_long else 1,
         seed=seed,
     )
