@@ -112,14 +112,16 @@ class Resources:
             work.notes.append(f"It was worked through in blocks, {where}.")
             yield work
 
-    def run(self, tasks: Sequence[Any], title: str, done: Callable[[], float]) -> None:
+    def run(
+        self, tasks: Sequence[Any], title: str, done: Callable[[], float], is_light: bool
+    ) -> None:
         import dask
 
-        with self._scheduler() as how, _watched(title, self.shown, done):
+        with self._scheduler(is_light) as how, _watched(title, self.shown, done):
             dask.compute(*tasks, **how)
 
     @contextlib.contextmanager
-    def _scheduler(self) -> Iterator[dict[str, Any]]:
+    def _scheduler(self, is_light: bool) -> Iterator[dict[str, Any]]:
         if self.scheduler:
             from distributed import Client
 
@@ -127,6 +129,8 @@ class Resources:
                 yield {"scheduler": client}
         elif (workers := self.plan()[0]) == 1:
             yield {"scheduler": "synchronous"}
+        elif is_light:  # Processes would send each array here and back, and so hold it twice.
+            yield {"scheduler": "threads", "num_workers": workers}
         else:  # Tiles spend too long in Python for threads.
             import multiprocessing
             from concurrent.futures import ProcessPoolExecutor

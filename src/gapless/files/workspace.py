@@ -24,8 +24,9 @@ from gapless.errors import InputError
 
 _STAMP = "gapless-run.txt"
 
-# Computes these delayed tasks, under a title, given a function that says what share is done.
-Runner = Callable[[Sequence[Any], str, Callable[[], float]], None]
+# Computes these delayed tasks, under a title, given a function that says what share is done, and
+# whether the tasks only move arrays.
+Runner = Callable[[Sequence[Any], str, Callable[[], float], bool], None]
 
 
 def beside(output: Path) -> Path:
@@ -66,16 +67,18 @@ class Workspace:
         slow = self._waiting or tasks
         if done := sum(path.exists() for path in slow):
             self.notes.append(f"Resumed a run that had {done / len(slow):.0%} of its blocks.")
-        self._compute(slow, title)
-        self._compute(tasks, "Joining")
+        self._compute(slow, title, is_light=False)
+        self._compute(tasks, "Joining", is_light=True)
         for path in self._waiting:  # An empty file still shows that its work is done.
             path.write_bytes(b"")
         return found
 
-    def _compute(self, tasks: Mapping[Path, Any], title: str) -> None:
+    def _compute(self, tasks: Mapping[Path, Any], title: str, is_light: bool) -> None:
         if left := [path for path in tasks if not path.exists()]:
             saves = [dask.delayed(_save, pure=False)(str(path), tasks[path]) for path in left]
-            self.run(saves, title, lambda: sum(path.exists() for path in left) / len(left))
+            self.run(
+                saves, title, lambda: sum(path.exists() for path in left) / len(left), is_light
+            )
 
 
 class _OnDisk:
