@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gapless
-from tests.command import gapless_command
+from tests.command import gapless_command, succeeds
 from tests.synthetic import factor_data, scattered
 
 ROOT = Path(__file__).parents[1]
@@ -173,3 +173,13 @@ def test_which_column_is_the_time(frame, name, labels, flags, used):
     ) == used
     expected = gapless.fill(frame, time=np.arange(60) if used else False)
     np.testing.assert_allclose(numbers("out.csv"), expected.values, atol=1e-4)
+
+
+def test_a_row_of_gaps_under_a_spelt_date_and_a_clock_is_a_record(tmp_path):
+    lines = [f"1 Jan 2020 {h:02}:00,{h},{2 * h}" for h in range(24)]
+    lines[12] = "1 Jan 2020 12:00,,"
+    (tmp_path / "in.csv").write_text("\n".join(["time,a,b", *lines]))
+    succeeds(f"fill {tmp_path / 'in.csv'} -o {tmp_path / 'out.csv'}")
+    assert pd.read_csv(tmp_path / "out.csv").loc[12, ["a", "b"]].tolist() == pytest.approx(
+        [12, 24], abs=0.1
+    )

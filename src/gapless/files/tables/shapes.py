@@ -94,4 +94,5 @@ def _begin_alike(sheet: Sheet, usual: Ints, first_of_figures: int) -> Bools:
         return np.zeros(len(sheet), bool)
     first = sheet.column(0, np.arange(len(sheet)))
     lengths = pc.utf8_length(first).to_numpy()
-    return (lengths <= 2 * lengths[usual].max() + 3) & ~numbers.matches(first, ":")
+    # A colon marks a note, unless it is that of a clock.
+    return (lengths <= 2 * lengths[usual].max() + 3) & ~numbers.matches(first, r"\D:|:\D|:$")

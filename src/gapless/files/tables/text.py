@@ -133,6 +133,10 @@ def _realigned(text: Text) -> Text:
     return _scanned(text.data, text.dialect, ends.max(axis=0), short)
 
 
+# Such as "1 Jan 2020 12:00". Cut at its spaces, it would seem to hold more figures than whole.
+_SPELT_DATE = r"^(\d\d? \pL{3,9}\.?|\pL{3,9}\.? \d\d?,?) \d{2,4}( [\d:.]+( ?[AP]M)?)?$"
+
+
 def _delimiter(data: bytes) -> str:
     """The one under which rows of one width hold the most digits in figures.
 
@@ -151,7 +155,8 @@ def _delimiter(data: bytes) -> str:
         is_miscut = numbers.matches(
             sheet.cells, r",$|\d,\d+[-/]|\d\.\d+[, ]+\d+\.|[\d,] +[-\d]+[.,]\d+ "
         )
-        is_figure = (sheet.kinds == Kind.FIGURE) & ~is_miscut
+        is_date = numbers.matches(sheet.cells, _SPELT_DATE)
+        is_figure = ((sheet.kinds == Kind.FIGURE) & ~is_miscut) | is_date
         each = pc.count_substring_regex(sheet.cells, "[0-9]").to_numpy() * is_figure
         by_width = np.bincount(np.repeat(sheet.widths, sheet.widths), each, 3)
         # Notes and dates hold spaces too, so those must explain clearly more.
