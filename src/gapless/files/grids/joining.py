@@ -50,7 +50,7 @@ def joined(trees: Sequence[Tree]) -> tuple[Tree, list[str]]:
     note = (
         f"Attributes that differ between the files are the earliest's: {listed(sorted(differing))}."
     )
-    return Tree(groups, first.path, False), [note] * bool(differing)
+    return Tree(groups, first.path, False, first.opened), [note] * bool(differing)
 
 
 def _contents(tree: Tree) -> set[str]:

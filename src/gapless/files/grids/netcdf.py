@@ -26,7 +26,7 @@ _ROOM = 2048
 
 def can_be_copied(tree: Tree, added_bytes: int) -> bool:
     assert tree.path is not None
-    with netCDF4.Dataset(tree.path) as source:
+    with tree.released(), netCDF4.Dataset(tree.path) as source:
         return _version(source, tree.root.nbytes + added_bytes) == source.data_model
 
 
@@ -51,6 +51,7 @@ def like(tree: Tree, path: Path, added: Mapping[Hashable, xr.Variable]) -> Itera
     with contextlib.ExitStack() as stack:
         source, version = None, "NETCDF4"
         if tree.path and formats.of(tree.path) == "NetCDF":
+            stack.enter_context(tree.released())
             source = stack.enter_context(_whole(tree.path))
             version = _version(source, tree.root.nbytes + sum(v.nbytes for v in added.values()))
         file = stack.enter_context(_opened(path, "w", version))

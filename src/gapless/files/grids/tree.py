@@ -1,6 +1,7 @@
 """A NetCDF file or a Zarr store as it is stored: nothing is unpacked, masked or made a date."""
 
-from collections.abc import Hashable, Sequence
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,13 +23,29 @@ class Tree(NamedTuple):
     groups: dict[str, xr.Dataset]  # by their paths
     path: Path | None  # the file whose version, types and storage an output follows
     is_file: bool  # whether it is exactly that file, which an output can then start from
+    opened: tuple[xr.Dataset, ...] = ()  # the groups as xarray gave them, which hold the file open
 
     @property
     def root(self) -> xr.Dataset:
         return self.groups[ROOT]
 
     def with_root(self, root: xr.Dataset) -> Tree:
-        return Tree(self.groups | {ROOT: root}, self.path, False)
+        return Tree(self.groups | {ROOT: root}, self.path, False, self.opened)
+
+    @contextlib.contextmanager
+    def released(self) -> Iterator[None]:
+        """For opening the file a second time. xarray opens it again whenever it needs to.
+
+        HDF5 shares a file's variables between its handles. If one of those is closed while another
+        stays open, a variable of strings points into freed memory, and the next reader may crash.
+        """
+        for group in self.opened:
+            group.close()
+        try:
+            yield
+        finally:
+            for group in self.opened:
+                group.close()
 
 
 def open_lazily(path: Path) -> Tree:
@@ -45,9 +62,12 @@ def open_lazily(path: Path) -> Tree:
     if kind == "Zarr" and not (path / "zarr.json").exists():
         for group in groups.values():
             _keep_zeros(group)
-    if kind == "NetCDF":
+    if kind != "NetCDF":
+        return Tree(groups, path, True)
+    tree = Tree(groups, path, True, tuple(groups.values()))
+    with tree.released():
         _with_lists_as_objects(path, groups)
-    return Tree(groups, path, True)
+    return tree
 
 
 def _with_lists_as_objects(path: Path, groups: dict[str, xr.Dataset]) -> None:
