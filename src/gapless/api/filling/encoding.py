@@ -91,9 +91,8 @@ class Encoding:
 
     def bounds(self, given: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         """Directions and categories have no order, and so no bounds."""
-        return np.where(self.on_a_line, given[0], -np.inf), np.where(
-            self.on_a_line, given[1], np.inf
-        )
+        own = self.on_a_line
+        return np.where(own, given[0], -np.inf), np.where(own, given[1], np.inf)
 
     @property
     def on_a_line(self) -> Bools:

@@ -175,10 +175,10 @@ class Mixed(InMemory):
         each, rng = self.parts.scores(count, seed), np.random.default_rng(seed).spawn(1)[0]
         scores, copies = np.zeros(self.parts.cells.gaps.shape), []
         pieces = self._records.pieces(self.parts.cells, self._tested)
-        alone = self._records.is_censored.nonzero()
+        alone, where = self._records.is_censored.nonzero(), self.drawn_cells
         for own in each:
             scores[self.parts.cells.gaps], scores[alone] = own, rng.normal(size=len(alone[0]))
-            copies.append(self.cells.holding(self._records.draw(pieces, scores), self.drawn_cells))
+            copies.append(self.cells.holding(self._records.draw(pieces, scores), where))
         return copies
 
 
